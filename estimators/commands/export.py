@@ -1,0 +1,97 @@
+"""`export`: writes a model that runs elsewhere, after checking it against the checkpoint."""
+
+import contextlib
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimators import machine
+from estimators.console import UserError, require, say
+from estimators.run.directory import Run
+from estimators.run.files import PARTIAL, plain_path, publish
+
+TOLERANCE = 1e-4
+
+
+def main(paths: list[str], options: Mapping[str, Any]) -> int:
+    kind = options.get("format", "saved_model")
+    if kind == "onnx":
+        require("onnx", "tf2onnx", "onnx", "onnxruntime")
+    run = Run.named_by(options)
+    target = _target(run, kind, options.get("output"))
+    tf = machine.load_tensorflow()
+    from estimators.inference.classifier import Classifier
+    from estimators.inference.formats import WRITERS
+
+    settings, snapshot = run.settings, run.snapshot()
+    metadata = {
+        "classes": settings.classes,
+        "input_shape": settings.frame.shape,
+        "fit": settings.frame.fit,
+        "model": settings.model,
+        "checkpoint": snapshot.name,
+    }
+    batches = _probes(settings.frame.shape)
+    with Classifier(settings, snapshot.weights, portable=True) as classifier:
+        graph, expected = classifier.frozen(), [classifier.run(batch) for batch in batches]
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(PARTIAL, ".export", target.parent) as staging,
+        plain_path(Path(staging)) as folder,
+    ):
+        try:
+            with _without_chatter():
+                model = WRITERS[kind](graph, metadata, folder / "model")
+                answers = [model(batch) for batch in batches]
+        except tf.errors.OpError as error:
+            raise UserError(
+                f"The export failed, and nothing was changed: {error.message}"
+            ) from error
+        gap = float(abs(np.concatenate(answers) - np.concatenate(expected)).max())
+        if not gap <= TOLERANCE:
+            raise UserError(
+                f"The export is off by {gap:.2g}, so it was not written. Try another --format."
+            )
+        publish(Path(staging, "model"), target)
+    say(f"Its probabilities are within {gap:.0e} of the checkpoint's.")
+    print(target)
+    return 0
+
+
+def _target(run: Run, kind: str, output: str | None) -> Path:
+    name = kind if kind == "saved_model" else f"model.{kind}"
+    path = Path(output).expanduser() if output else run.folder / "export" / name
+    if kind != "saved_model":
+        return path / name if path.is_dir() or (output or "").endswith("/") else path
+    if path.is_file():
+        raise UserError(f"{path} is a file, and a SavedModel needs a directory for --output.")
+    versions = [int(entry.name) for entry in path.glob("[0-9]*") if entry.name.isdecimal()]
+    return path / str(max(versions, default=0) + 1)
+
+
+def _probes(shape: tuple[int, int, int]) -> list[np.ndarray]:
+    """Batches of two sizes, of noise from faint to strong, which keeps a network unsure."""
+    noise = np.random.default_rng(0).random((6, *shape))
+    images = (noise * np.linspace(30, 255, 6).reshape(-1, 1, 1, 1)).astype(np.uint8)
+    return [images[:1], images[1:]]
+
+
+@contextlib.contextmanager
+def _without_chatter() -> Iterator[None]:
+    """The converters report on their work from C++, whatever the log level."""
+    logging.disable(logging.WARNING)
+    kept = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+        logging.disable(logging.NOTSET)

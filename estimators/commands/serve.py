@@ -1,0 +1,42 @@
+"""`serve`: predicts over HTTP."""
+
+import signal
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+from estimators import machine
+from estimators.console import UserError, require, say
+from estimators.run.directory import Run
+
+
+def main(paths: list[str], options: Mapping[str, Any]) -> int:
+    require("serve", "fastapi", "uvicorn", "orjson", "python_multipart")
+    run = Run.named_by(options)
+    host, port = options.get("host", "127.0.0.1"), options.get("port", 8501)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise UserError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    machine.load_tensorflow()
+    import uvicorn
+
+    from estimators.inference.classifier import Classifier
+    from estimators.web.server import make_app
+
+    snapshot, name = run.snapshot(), run.folder.resolve().name
+    with Classifier(run.settings, snapshot.weights, portable=True) as classifier:
+        app = make_app(name, run.settings, snapshot.name, classifier.run)
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        say(f"Serving at {address}/ and {address}/v1/models/{name}")
+        config = uvicorn.Config(
+            app, log_level="error", access_log=False, timeout_graceful_shutdown=10
+        )
+        for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn passes them on once it is done
+            signal.signal(number, lambda *_: None)
+        uvicorn.Server(config).run([listener])
+    say("Stopped.")
+    return 0

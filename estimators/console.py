@@ -1,0 +1,48 @@
+"""Messages for the user. Results go to standard output; these go to standard error."""
+
+import contextlib
+import importlib.util
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+
+class UserError(Exception):
+    """Something that the user can mend. The message names the cause and the cure."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, after the work so far was saved."""
+
+    def __init__(self, signal: int, message: str) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):  # a closed terminal must not cost a checkpoint
+        tqdm.write(message, file=sys.stderr)
+
+
+def say_unreadable(problems: Sequence[str]) -> None:
+    if problems:
+        say(f"Leaving out {len(problems):,} unreadable file(s):\n  " + "\n  ".join(problems))
+
+
+def command_line(*words: str, **options: object) -> str:
+    """A command that the user can paste, in the form in which they started this one."""
+    as_script = Path(sys.argv[0]).name == "estimators"
+    program = ["estimators"] if as_script else ["python", "-m", "estimators.main"]
+    given = [f"--{name}={shlex.quote(str(value))}" for name, value in options.items()]
+    return " ".join([*program, *words, *given])
+
+
+def require(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+        raise UserError(
+            f"This needs {', '.join(missing)}. In the project's folder, run: "
+            f'pip install ".[{extra}]"'
+        )

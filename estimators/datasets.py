@@ -1,0 +1,62 @@
+"""Loads the data that a run is trained or scored on."""
+
+import contextlib
+import importlib
+from pathlib import Path
+
+from estimators.console import UserError, say, say_unreadable
+from estimators.machine import load_tensorflow
+from estimators.run.settings import Settings
+from input_fns import OWN_IMAGES, SOURCES, NotThere
+from input_fns.data import Dataset, Frame, Split
+from input_fns.own import source
+from input_fns.own.listing import Listing
+
+
+def load_standard(name: str, data_dir: str | None) -> Dataset:
+    load_tensorflow()  # the CIFAR reader uses it
+    dataset: Dataset = importlib.import_module(SOURCES[name]).load(data_dir and Path(data_dir))
+    return dataset
+
+
+def load_own(listing: Listing, frame: Frame) -> Dataset:
+    return _with_remarks(source.load(listing, frame), listing)
+
+
+def load_original(settings: Settings, data_dir: str | None = None) -> Dataset:
+    """The data that a run was trained on, from where it was or from `data_dir`."""
+    data_dir = data_dir or settings.data_dir
+    if data_dir and not Path(data_dir).exists():
+        raise UserError(f"The run's data is not at {data_dir}. Say where it is with --data_dir.")
+    if settings.dataset == OWN_IMAGES:
+        dataset = load_own(source.list_images(Path(data_dir or "")), settings.frame)
+    else:
+        dataset = load_standard(settings.dataset, data_dir)
+    if dataset.fingerprint() != settings.fingerprint:
+        raise UserError(
+            f"The data at {data_dir or settings.dataset} is not what this run was trained on: "
+            "images, labels or splits differ. To train on it, choose a new --model_dir, and add "
+            "--warm_start_from to keep what was learnt. To score it, use evaluate --data_dir."
+        )
+    return dataset
+
+
+def load_for_scoring(settings: Settings, data_dir: str | None) -> tuple[Dataset, Split]:
+    """A data set and its test split: the run's own, or the one at `data_dir`."""
+    if data_dir is None:
+        dataset = load_original(settings)
+        return dataset, dataset.splits(settings.recipe.validation_share, settings.seed)[2]
+    if settings.dataset != OWN_IMAGES:
+        with contextlib.suppress(NotThere):
+            dataset = load_standard(settings.dataset, data_dir)
+            return dataset, dataset.test or dataset.train
+    listing = source.list_images(Path(data_dir))
+    dataset = source.load_for_scoring(listing, settings.frame, settings.classes)
+    return _with_remarks(dataset, listing), dataset.train
+
+
+def _with_remarks(dataset: Dataset, listing: Listing) -> Dataset:
+    for note in listing.notes:
+        say(note)
+    say_unreadable(dataset.unreadable)
+    return dataset

@@ -1,0 +1,62 @@
+"""The command line: `python -m estimators.main`, also installed as `estimators`."""
+
+import contextlib
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import absl.flags
+from absl import app
+
+import flags
+from estimators.console import Interrupted, UserError, say
+from input_fns import DataError
+from model_fns import ModelError
+
+
+def main(arguments: Sequence[str]) -> int:
+    if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & {*arguments}:
+        print(flags.help_text())
+        return 0
+    try:
+        command, paths, options = flags.parse(arguments)
+        module = importlib.import_module(f"estimators.commands.{command}")
+        return int(module.main(paths, options))
+    except flags.UsageError as error:
+        say(f"Error: {error}")
+        return 2
+    except BrokenPipeError:  # as in `estimators predict photos | head`
+        return 128 + signal.SIGPIPE
+    except (UserError, DataError, ModelError, OSError) as error:
+        say(f"Error: {error}")
+        return 1
+    except Interrupted as stop:
+        say(str(stop))
+        return 128 + stop.signal
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return 128 + signal.SIGINT
+
+
+def _keep_arguments(argv: list[str]) -> list[str]:
+    absl.flags.FLAGS([argv[0], "--verbosity=warning"])  # absl's own flags are not the user's
+    return argv[1:]
+
+
+def _main_then_exit(arguments: Sequence[str]) -> None:
+    status = main(arguments)
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.flush()
+    # Every file is closed by now. Unloading TensorFlow would only add a third of a second.
+    os._exit(status)
+
+
+def run() -> None:
+    sys.path.append(os.getcwd())  # so that the installed script finds --model=my.module too
+    app.run(_main_then_exit, flags_parser=_keep_arguments)
+
+
+if __name__ == "__main__":
+    run()

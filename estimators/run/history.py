@@ -1,0 +1,68 @@
+"""The curves of a run, and the decisions that rest on them."""
+
+import dataclasses
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from estimators.console import UserError
+from estimators.run.files import write_atomically
+
+
+@dataclass(frozen=True)
+class Point:
+    step: int
+    loss: float
+    accuracy: float
+    examples: int
+
+
+@dataclass
+class History:
+    path: Path
+    training: list[Point] = field(default_factory=list)  # means since the point before
+    validation: list[Point] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, path: Path) -> "History":
+        try:
+            curves = json.loads(path.read_bytes())
+            return cls(path, *([Point(**p) for p in curves[c]] for c in ("training", "validation")))
+        except FileNotFoundError:
+            return cls(path)
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{path} is damaged. Restore it, or delete it to go on without the curves so far."
+            ) from error
+
+    def save(self) -> None:
+        curves = {"training": self.training, "validation": self.validation}
+        write_atomically(self.path, json.dumps(curves, default=dataclasses.asdict))
+
+    def rewind(self, step: int) -> None:
+        """Forgets the steps that will be taken again."""
+        self.training = [point for point in self.training if point.step <= step]
+        self.validation = [point for point in self.validation if point.step <= step]
+
+    def at(self, step: int) -> Point | None:
+        return next((point for point in self.validation if point.step == step), None)
+
+    def best(self) -> Point | None:
+        return max(self.validation, key=lambda p: (p.accuracy, -p.loss), default=None)
+
+    def out_of_patience(self, patience: int | None) -> bool:
+        best = self.best()
+        if not patience or not best:
+            return False
+        return sum(point.step > best.step for point in self.validation) >= patience
+
+    def best_is_clearly_better(self) -> bool:
+        """Whether the best validation beats the last by more than two standard errors.
+
+        A smaller lead is usually luck, and then the weights that trained longer are better.
+        """
+        if not (best := self.best()):
+            return False
+        last = self.validation[-1].accuracy
+        return best.accuracy - last > 2 * math.sqrt(last * (1 - last) / best.examples)

@@ -1,0 +1,143 @@
+"""What several workers must agree on, and what happens when one of them dies."""
+
+import contextlib
+import os
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+import tensorflow as tf
+
+from estimators.console import UserError, say
+from estimators.run.settings import Settings
+from estimators.training.tf_config import Job
+
+v1 = tf.compat.v1
+SECONDS_TO_START, SECONDS_TO_ANSWER = 600, 30
+OUR_COLLECTIVES = 2**20  # keys well above those that the strategy hands out
+
+
+class Cluster:
+    """With one worker, every method does nothing."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._left = job, threading.Event()
+        self.others = [a for rank, a in enumerate(job.addresses) if rank != job.rank]
+        self.is_chief = job.rank == 0
+
+    def strategy(self) -> tf.distribute.Strategy | None:
+        with tf.Graph().as_default():  # in eager mode it would start a second server
+            if self.others:
+                return v1.distribute.experimental.MultiWorkerMirroredStrategy()
+            if len(devices := _local_replicas()) > 1:
+                return v1.distribute.MirroredStrategy(devices)
+        return None
+
+    def wait_for_chief(self) -> None:
+        """The chief answers only once it has put the model directory in order."""
+        if not self.is_chief:
+            _wait_for(self._job.addresses[0])
+
+    def join(self, step: int, settings: Settings) -> None:
+        """Starts watching the others, and checks that all are about to train the same thing."""
+        if not self.others:
+            return
+        for address in self.others:
+            _wait_for(address)
+            threading.Thread(target=self._watch, args=[address], daemon=True).start()
+        shared = (settings.model, settings.fingerprint, settings.recipe, settings.seed)
+        own = [step, zlib.crc32(repr(shared).encode())]
+        device = tf.distribute.get_strategy().extended.worker_devices[0]
+        target = f"grpc://{self._job.addresses[self._job.rank]}"
+        config = v1.ConfigProto(device_filters=[device.split("/replica")[0]])
+        with (
+            tf.Graph().as_default(),
+            tf.device(device),
+            v1.Session(target, config=config) as session,
+        ):
+            extremes = self._all_max(tf.constant(own + [-n for n in own], tf.int64), key=0)
+            highest_step, highest_hash, *negated = session.run(extremes)
+        if highest_hash != -negated[1]:
+            self._fail("The workers differ in their flags or data. Give all the same command.")
+        if highest_step != -negated[0]:
+            self._fail("The workers see different checkpoints. --model_dir must be shared by all.")
+
+    def largest(self, value: tf.Tensor) -> tf.Tensor:
+        """The largest of the workers' values, at every step."""
+        return self._all_max(value, key=1) if self.others else tf.identity(value)
+
+    def leave(self) -> None:
+        """After the last step, the others may go."""
+        self._left.set()
+
+    def linger(self) -> None:
+        """Gives the others time to collect our part of the last exchange."""
+        if self.others:
+            time.sleep(1)
+
+    def _fail(self, message: str) -> None:
+        self.leave()
+        self.linger()
+        raise UserError(message)
+
+    def _all_max(self, value: tf.Tensor, key: int) -> tf.Tensor:
+        with tf.device("/device:CPU:0"):
+            return tf.raw_ops.CollectiveReduceV2(
+                input=value,
+                group_size=len(self._job.addresses),
+                group_key=OUR_COLLECTIVES,
+                instance_key=OUR_COLLECTIVES + key,
+                ordering_token=[],
+                merge_op="Max",
+                final_op="Id",
+            )
+
+    def _watch(self, address: str) -> None:
+        while not self._left.wait(0.5):
+            if not _answers(address, SECONDS_TO_ANSWER) and not self._left.wait(2):
+                say(
+                    f"Error: the worker at {address} has died or cannot be reached. "
+                    "Start the workers again to resume from the last checkpoint."
+                )
+                os._exit(1)  # the main thread is stuck in an exchange that will never finish
+
+
+@contextlib.contextmanager
+def hidden_tf_config() -> Iterator[None]:
+    """A `RunConfig` made in here is for this machine alone."""
+    value = os.environ.pop("TF_CONFIG", None)
+    try:
+        yield
+    finally:
+        if value is not None:
+            os.environ["TF_CONFIG"] = value
+
+
+def _local_replicas() -> list[str]:
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    return [device.name for device in devices]
+
+
+def _wait_for(address: str) -> None:
+    began, announced = time.monotonic(), False
+    while not _answers(address, 2):
+        waited = time.monotonic() - began
+        if waited > SECONDS_TO_START:
+            raise UserError(f"The worker at {address} did not start within {SECONDS_TO_START} s.")
+        if waited > 3 and not announced:
+            announced = True
+            say(f"Waiting for the worker at {address}.")
+        time.sleep(0.1)
+
+
+def _answers(address: str, seconds: float) -> bool:
+    options: Any = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    with grpc.insecure_channel(address, options) as channel:
+        try:
+            channel.unary_unary("/tensorflow.WorkerService/GetStatus")(b"", timeout=seconds)
+        except grpc.RpcError:
+            return False
+    return True

@@ -1,0 +1,116 @@
+"""The hook that decides, after each step, whether to save, to validate and to stop."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimators.console import UserError
+from estimators.run.checkpoints import LATEST
+from estimators.run.directory import Run
+from estimators.run.history import History
+from estimators.training.cluster import Cluster
+from estimators.training.signals import EARLY_STOP, StopRequest
+from estimators.training.validation import Validation
+
+v1 = tf.compat.v1
+SECONDS_BETWEEN_SAVES = 60
+MAX_SHARE_SPENT_SAVING = 0.03
+
+
+class Diverged(UserError):
+    def __init__(self, step: int, rate: float) -> None:
+        super().__init__(
+            f"Training diverged at step {step:,}: the loss or the weights are no longer finite, "
+            f"and were not saved. Try a lower rate, such as --learning_rate={rate / 10:g}, in a "
+            "new --model_dir."
+        )
+
+
+class ControlHook(tf.estimator.CheckpointSaverHook):
+    """Replaces Estimator's saver hook, which rewrites a good checkpoint at every start.
+
+    Being of its class makes `train_and_evaluate` attach its evaluation to us, as a listener.
+    With several workers it attaches none, and the chief evaluates by itself.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        start: int,
+        history: History,
+        stop: StopRequest,
+        cluster: Cluster,
+        validation: Validation | None,  # only the chief has one
+    ) -> None:
+        self._run, self._history, self._stop, self._cluster = run, history, stop, cluster
+        self._validation = validation
+        self._listeners: list[tf.estimator.CheckpointSaverListener] = []
+        self._next_save = time.monotonic() + SECONDS_BETWEEN_SAVES
+        self._started = False
+        self.step = start
+
+    def begin(self) -> None:
+        self._cluster.join(self.step, self._run.settings)
+        self._variables = {v.name.removesuffix(":0"): v.read_value() for v in v1.global_variables()}
+        self._loss = v1.get_collection(v1.GraphKeys.LOSSES)[-1]
+        self._own_reason = v1.placeholder(tf.int32, [])
+        self._agreed_reason = self._cluster.largest(self._own_reason)
+        for listener in self._listeners:
+            listener.begin()
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        if self._started:  # Estimator would go back to a checkpoint without telling anyone
+            raise UserError("Lost the connection to another worker. Restart all of them to resume.")
+        self._started = True
+        for listener in self._listeners:
+            listener.after_save(session, self.step)  # it expects, and skips, a save at the start
+
+    def before_run(self, run_context: Any) -> Any:
+        fetches = [self._loss, self._agreed_reason]
+        return tf.estimator.SessionRunArgs(fetches, {self._own_reason: self._stop.reason})
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        loss, reason = run_values.results
+        if not self._cluster.others:  # no one to agree with, so no need to wait a step
+            reason = self._stop.reason
+        settings = self._run.settings
+        if reason != EARLY_STOP:  # else this step only carried the chief's decision to the others
+            self.step += 1
+            if not math.isfinite(loss):
+                raise Diverged(self.step, settings.recipe.learning_rate)
+        if reason or self.step == settings.recipe.steps:
+            self._stop.reason = int(reason) or self._stop.signal
+            self._cluster.leave()
+            run_context.request_stop()
+        if self._validation and reason != EARLY_STOP:
+            due = settings.validates_at(self.step)
+            if due or reason or time.monotonic() > self._next_save:
+                self._save(run_context.session)
+            if due and not reason:
+                self._validate(self._validation, run_context)
+
+    def end(self, session: v1.Session) -> None:
+        """The last step has been saved already."""
+
+    def _validate(self, validation: Validation, run_context: Any) -> None:
+        for listener in self._listeners:
+            listener.after_save(run_context.session, self.step)
+        if not self._listeners:
+            validation.evaluate()
+        if validation.wants_to_stop:
+            self._stop.reason = self._stop.reason or EARLY_STOP
+            if not self._cluster.others:
+                run_context.request_stop()
+
+    def _save(self, session: v1.Session) -> None:
+        began = time.monotonic()
+        weights = session.run(self._variables)
+        if not all(np.isfinite(values).all() for values in weights.values()):
+            raise Diverged(self.step, self._run.settings.recipe.learning_rate)
+        self._run.checkpoints.write(LATEST, weights)
+        self._history.save()
+        now = time.monotonic()
+        self._next_save = now + max(SECONDS_BETWEEN_SAVES, (now - began) / MAX_SHARE_SPENT_SAVING)

@@ -1,0 +1,25 @@
+"""Lays the user's explicit options over a recipe."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from estimators.console import UserError
+from estimators.run.settings import Settings
+
+RECIPE_OPTIONS = ("batch_size", "learning_rate", "weight_decay", "label_smoothing", "mirror")
+
+
+def override(settings: Settings, options: Mapping[str, Any]) -> Settings:
+    recipe, examples = settings.recipe, settings.train_examples
+    changes = {name: options[name] for name in RECIPE_OPTIONS if name in options}
+    batch_size = changes.setdefault("batch_size", min(recipe.batch_size, examples))
+    if batch_size > examples:
+        raise UserError(f"--batch_size={batch_size} is more than the {examples:,} training images.")
+    if "train_steps" in options:
+        steps = options["train_steps"]
+    elif "epochs" in options:
+        steps = math.ceil(options["epochs"] * examples / batch_size)
+    else:  # another batch size sees as many images as the recipe would
+        steps = math.ceil(recipe.steps * recipe.batch_size / batch_size)
+    return settings.with_recipe(steps=steps, **changes)

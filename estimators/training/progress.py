@@ -1,0 +1,94 @@
+"""Shows how training goes: in the terminal, in TensorBoard and in the run's history."""
+
+import math
+import time
+from typing import Any
+
+import tensorflow as tf
+from tqdm import tqdm
+
+from estimators.console import say
+from estimators.run.history import History, Point
+from model_fns.recipe import Recipe
+
+v1 = tf.compat.v1
+MAX_STEPS_A_POINT = 100
+SECONDS_BETWEEN_LINES = 10
+BAR = "{percentage:3.0f}% |{bar}| step {n:,}/{total:,}{postfix}, {remaining} left"
+
+
+def open_events(folder: str, start: int) -> Any:
+    """A TensorBoard writer that first withdraws whatever was logged after step `start`."""
+    with tf.Graph().as_default():  # an empty graph, which the writer would otherwise log
+        writer = v1.summary.FileWriterCache.get(folder)
+    writer.add_session_log(v1.SessionLog(status=v1.SessionLog.START), start + 1)
+    return writer
+
+
+class ProgressHook(tf.estimator.SessionRunHook):
+    def __init__(self, recipe: Recipe, start: int, history: History, events: Any) -> None:
+        self._recipe, self._history, self._events = recipe, history, events
+        self._step = self._start = start
+        self._interval = min(math.ceil(recipe.steps / 50), MAX_STEPS_A_POINT)
+        self._window: list[tuple[float, float, float]] = []  # loss, accuracy, seconds
+        self._bar: tqdm[Any] | None = None
+
+    def begin(self) -> None:
+        names = (v1.GraphKeys.LOSSES, "accuracy", "learning_rate")
+        self._fetches = tf.estimator.SessionRunArgs([v1.get_collection(n)[0] for n in names])
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        if not self._start:
+            self._events.add_event(v1.Event(graph_def=_outline(session.graph)))
+        self._bar = tqdm(
+            total=self._recipe.steps, initial=self._start, bar_format=BAR, disable=None, leave=False
+        )
+        self._began = self._last_line = time.monotonic()
+
+    def before_run(self, run_context: Any) -> Any:
+        self._step_began = time.monotonic()
+        return self._fetches
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        loss, accuracy, rate = map(float, run_values.results)
+        self._step += 1
+        self._window.append((loss, accuracy, time.monotonic() - self._step_began))
+        loss, accuracy, seconds = (sum(c) / len(c) for c in zip(*self._window, strict=True))
+        speed = self._recipe.batch_size / seconds
+        point_due = self._step % self._interval == 0 or self._step == self._recipe.steps
+        self._show(f"loss {loss:.3f}, {speed:,.0f} images/s", point_due)
+        if point_due and math.isfinite(loss):
+            examples = len(self._window) * self._recipe.batch_size
+            self._history.training.append(Point(self._step, loss, accuracy, examples))
+            scalars = dict(
+                loss=loss, accuracy=accuracy, learning_rate=rate, images_per_second=speed
+            )
+            values = [v1.Summary.Value(tag=tag, simple_value=x) for tag, x in scalars.items()]
+            self._events.add_summary(v1.Summary(value=values), self._step)
+            self._window.clear()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _show(self, status: str, point_due: bool) -> None:
+        assert self._bar is not None
+        now, total = time.monotonic(), self._recipe.steps
+        first_point = point_due and self._step - self._start <= self._interval
+        if not self._bar.disable:
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update()
+        elif first_point or now - self._last_line > SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            left = (now - self._began) / (self._step - self._start) * (total - self._step)
+            say(f"step {self._step:,}/{total:,}, {status}, {tqdm.format_interval(left)} left")
+            self._events.flush()
+
+
+def _outline(graph: tf.Graph) -> bytes:
+    """The graph for TensorBoard, without its constants' contents."""
+    definition = graph.as_graph_def()
+    for node in definition.node:
+        if node.op == "Const" and len(node.attr["value"].tensor.tensor_content) > 1024:
+            node.attr["value"].tensor.ClearField("tensor_content")
+    return bytes(definition.SerializeToString())

@@ -1,0 +1,64 @@
+"""Squares the options of a new command with the settings of the run that it continues."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from estimators import machine
+from estimators.console import UserError, say
+from estimators.run.directory import Run
+from estimators.run.settings import Settings
+from estimators.training.overrides import RECIPE_OPTIONS, override
+from input_fns import OWN_IMAGES
+
+Options = Mapping[str, Any]
+MAY_CHANGE = ("data_dir", "patience", "checkpoint_steps")  # no step depends on these
+
+
+def conflicts(saved: Settings, options: Options) -> list[str]:
+    """The options that would make it another run."""
+    fixed = {name: getattr(saved, name) for name in ("model", "dataset", "seed", "warm_start_from")}
+    fixed |= {name: getattr(saved.recipe, name) for name in RECIPE_OPTIONS}
+    fixed["recipe"] = saved.recipe_name
+    fixed["image_size"] = max(saved.frame.shape[:2]) if saved.dataset == OWN_IMAGES else None
+    if options.get("precision") != "auto" and machine.can_compute_bfloat16():
+        fixed["precision"] = saved.precision
+    found = [
+        f"--{name} is {options[name]}, but was {'not set' if value is None else value}"
+        for name, value in fixed.items()
+        if options.get(name) not in (None, value)
+    ]
+    if not found and (steps := override(saved, options).recipe.steps) < saved.recipe.steps:
+        found.append(f"the length is {steps:,} steps, but was {saved.recipe.steps:,}")
+    return found
+
+
+def refuse_conflicts(run: Run, options: Options) -> None:
+    given = {name: value for name, value in options.items() if value is not None}
+    if found := conflicts(run.settings, given):
+        raise UserError(
+            f"{run.folder} holds a run with other settings: {'; '.join(found)}. "
+            "Leave that out to resume it, or choose another --model_dir for a new run."
+        )
+
+
+def reconcile(run: Run, options: Options) -> Settings:
+    """The saved settings, with the changes that a run allows. Each change is announced."""
+    refuse_conflicts(run, options)
+    saved = run.settings
+    changes = {n: options[n] for n in MAY_CHANGE if options.get(n) not in (None, getattr(saved, n))}
+    machine.choose_precision("bfloat16" if options.get("precision") == "bfloat16" else "float32")
+    if saved.precision == "bfloat16" and not machine.can_compute_bfloat16():
+        changes["precision"] = "float32"
+    for name, value in changes.items():
+        say(f"Changing --{name} from {getattr(saved, name) or 'its default'} to {value}.")
+    settings = override(replace(saved, **changes), options)
+    if settings.recipe.steps > saved.recipe.steps:
+        effect = {
+            "constant": "The learning rate stays constant.",
+            "linear": "The schedule stretches to the new end: the learning rate goes back up to "
+            "where a run of that length would have it, then falls to zero.",
+        }[settings.recipe.schedule]
+        say(f"Extending the run from {saved.recipe.steps:,} to {settings.recipe.steps:,} steps.")
+        say(effect)
+    return settings

@@ -1,0 +1,133 @@
+"""Runs the trials of a sweep with Optuna. Each trial is an ordinary run in a folder of its own."""
+
+import dataclasses
+import math
+import sqlite3
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import optuna
+import tensorflow as tf
+from optuna.trial import FrozenTrial, TrialState
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+from estimators.console import Interrupted, UserError, command_line, say
+from estimators.run.checkpoints import Checkpoints
+from estimators.run.directory import Run, saved_settings
+from estimators.run.files import plain_path
+from estimators.run.history import Point
+from estimators.run.settings import Settings
+from estimators.training.control import Diverged
+from estimators.training.overrides import override
+from estimators.training.plan import Plan
+from estimators.training.space import Range, Space
+from estimators.training.trainer import fit
+from input_fns.data import Dataset
+
+VALIDATIONS_A_TRIAL = 4
+RANDOM_TRIALS = 4  # before the sampler and the pruner start to go by results
+STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "diverged"}
+
+
+def search(
+    folder: Path, base: Settings, dataset: Dataset, space: Space, options: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """Runs or resumes the study, and returns its trials, best first."""
+    if isinstance(sizes := space.get("batch_size", (1,)), Range):
+        sizes = (sizes.high,)
+    override(base, {"batch_size": max(sizes)})  # refuses one too large, before any trial
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    connect = {"creator": lambda: sqlite3.connect(folder / "study.db")}  # no URL to escape
+    study = optuna.create_study(
+        storage=optuna.storages.RDBStorage("sqlite://", engine_kwargs=connect),
+        study_name="sweep",
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=RANDOM_TRIALS),
+        load_if_exists=True,
+    )
+    while len(done := [t for t in study.trials if t.state.is_finished()]) < options["trials"]:
+        # Seeded by trial, so that a resumed sweep does not draw its first values again.
+        seed = base.seed + len(done)
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+        cut_short = study.get_trials(states=[TrialState.RUNNING])
+        trial = optuna.Trial(study, cut_short[0]._trial_id) if cut_short else study.ask()
+        params = {name: _suggest(trial, name, values) for name, values in space.items()}
+        say(f"\nTrial {trial.number} of {options['trials']}: {params}")
+        settings = override(base, {**options, **params})
+        try:
+            _run_trial(trial, Run(_trial_folder(folder, trial.number), settings), dataset, params)
+        except Interrupted as stop:
+            resume = command_line("sweep", model_dir=folder)
+            raise Interrupted(stop.signal, f"Stopped and saved. To resume:\n  {resume}") from None
+        for loser in _ranked(study)[1:]:
+            Checkpoints(_trial_folder(folder, loser.number)).remove_all()
+
+    ranked = _ranked(study)
+    if ranked[0].state == TrialState.FAIL:
+        raise UserError("Every trial diverged. Search lower learning rates, in a new --model_dir.")
+    return [
+        {
+            "trial": trial.number,
+            "state": STATES[trial.state],
+            "accuracy": trial.value,
+            "params": {name: _rounded(value) for name, value in trial.params.items()},
+            "model_dir": str(_trial_folder(folder, trial.number)),
+        }
+        for trial in ranked
+    ]
+
+
+def _run_trial(trial: optuna.Trial, run: Run, dataset: Dataset, params: dict[str, float]) -> None:
+    steps = run.settings.recipe.steps
+    every = run.settings.checkpoint_steps or math.ceil(steps / VALIDATIONS_A_TRIAL)
+    run = Run(run.folder, dataclasses.replace(run.settings, checkpoint_steps=every))
+    pruned = False
+
+    def should_prune(point: Point) -> bool:
+        nonlocal pruned
+        # Trials differ in batch size, so they are compared by their share of the way.
+        share = round(VALIDATIONS_A_TRIAL * point.step / steps)
+        if share and share not in trial.study.trials[trial.number].intermediate_values:
+            trial.report(point.accuracy, share)
+        # A high learning rate looks bad until it has started to fall.
+        pruned = steps <= 2 * point.step < 2 * steps and trial.should_prune()
+        return pruned
+
+    try:
+        fit(Plan(run, dataset, saved_settings(run.folder)), should_prune=should_prune)
+        state = TrialState.PRUNED if pruned else TrialState.COMPLETE
+    except Diverged:
+        say("This trial diverged.")
+        state = TrialState.FAIL
+    with tf.Graph().as_default(), plain_path(run.folder) as folder:
+        with tf.compat.v1.summary.FileWriter(str(folder), filename_suffix=".hparams") as events:
+            events.add_summary(hparams_pb(params, run.folder.name).SerializeToString())
+    history = run.history()
+    used = history.best() if run.prefers_best() else next(reversed(history.validation), None)
+    value = used.accuracy if used and state == TrialState.COMPLETE else None
+    trial.study.tell(trial, value, state)
+
+
+def _suggest(trial: optuna.Trial, name: str, values: Range | tuple[float, ...]) -> float:
+    if not isinstance(values, Range):
+        return _rounded(trial.suggest_categorical(name, values))
+    if name == "batch_size":
+        return trial.suggest_int(name, int(values.low), int(values.high), log=True)
+    return _rounded(trial.suggest_float(name, values.low, values.high, log=values.low > 0))
+
+
+def _rounded(value: float) -> float:
+    """To three digits, so that the printed command trains exactly what the trial did."""
+    return value if isinstance(value, int) else float(f"{value:.3g}")
+
+
+def _ranked(study: optuna.Study) -> list[FrozenTrial]:
+    finished = study.get_trials(states=list(STATES))
+    return sorted(
+        finished, key=lambda trial: (list(STATES).index(trial.state), -(trial.value or 0))
+    )
+
+
+def _trial_folder(folder: Path, number: int) -> Path:
+    return folder / f"trial-{number:03}"

@@ -1,0 +1,119 @@
+"""The routes of `serve`."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from estimators.run.settings import Settings
+from estimators.web import protocol
+from estimators.web.batcher import Batcher
+from estimators.web.protocol import MAX_BODY_BYTES, Refused
+
+PAGE = Path(__file__).with_name("try.html")
+PAGE_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src blob: data:; connect-src 'self'"
+)
+QUICK_BODY_BYTES = 2**15  # parsed in less time than a hop to another thread takes
+
+
+def make_app(
+    name: str, settings: Settings, checkpoint: str, model: Callable[[np.ndarray], np.ndarray]
+) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    frame, classes = settings.frame, settings.classes
+    batcher, decoders = Batcher(model), ThreadPoolExecutor(2)
+    model(np.zeros((1, *frame.shape), np.uint8))  # the first call compiles the graph
+
+    def check_model(request: Request) -> None:
+        asked, version = request.path_params["name"], request.path_params.get("version")
+        if asked not in (name, settings.model) or version not in (None, protocol.VERSION):
+            wanted = f"Specific({asked}, {version})" if version else f"Latest({asked})"
+            raise Refused(f"Servable not found for request: {wanted}. This is '{name}'.", 404)
+
+    async def in_background(function: Callable[..., Any], content: bytes) -> Any:
+        return await asyncio.wrap_future(decoders.submit(function, content, frame))
+
+    async def predict(request: Request) -> Response:
+        check_model(request)
+        body = await _limited(request).body()
+        if len(body) < QUICK_BODY_BYTES and b"b64" not in body:
+            images, key = protocol.parse_request(body, frame)
+        else:
+            images, key = await in_background(protocol.parse_request, body)
+        return _json({key: await batcher.predict(images)})
+
+    async def upload(request: Request) -> Response:
+        async with _limited(request).form(max_files=1, max_fields=16) as form:
+            if not isinstance(file := form.get("file"), UploadFile):
+                raise Refused("Send the image as the form field 'file': curl -F file=@image.png")
+            image = await in_background(protocol.decode_file, await file.read())
+        [probabilities] = await batcher.predict(image[None])
+        top = [
+            {"label": classes[label], "probability": probabilities[label]}
+            for label in np.argsort(-probabilities, kind="stable")[:10]
+        ]
+        return _json(top[0] | {"top": top, "checkpoint": checkpoint})
+
+    async def status(request: Request) -> Response:
+        check_model(request)
+        return _json(protocol.status())
+
+    async def metadata(request: Request) -> Response:
+        check_model(request)
+        return _json(protocol.metadata(name, frame, len(classes)))
+
+    async def health(request: Request) -> Response:
+        about = {"model": name, "checkpoint": checkpoint, "fit": frame.fit, "classes": classes}
+        return _json({"status": "ok"} | about)
+
+    async def page(request: Request) -> Response:
+        return HTMLResponse(PAGE.read_bytes(), headers={"Content-Security-Policy": PAGE_POLICY})
+
+    for base in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
+        app.add_route(f"{base}:predict", predict, ["POST"])
+        app.add_route(f"{base}/metadata", metadata)
+        app.add_route(base, status)
+    app.add_route("/predict", upload, ["POST"])
+    app.add_route("/health", health)
+    app.add_route("/", page)
+    for kind in (Refused, HTTPException, ClientDisconnect, ValueError):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+def _limited(request: Request) -> Request:
+    """The same request, refused as soon as its body is known to be too long."""
+    declared, received = int(request.headers.get("content-length", 0)), 0
+
+    async def receive() -> Any:
+        nonlocal received
+        if declared <= MAX_BODY_BYTES:
+            message = await request.receive()
+            if (received := received + len(message.get("body", b""))) <= MAX_BODY_BYTES:
+                return message
+        raise Refused(f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MiB.", 413)
+
+    return Request(request.scope, receive)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    """TensorFlow Serving's error format. A malformed form arrives here as a ValueError."""
+    if isinstance(error, HTTPException):
+        return _json({"error": error.detail}, error.status_code)
+    return _json({"error": str(error)}, error.status if isinstance(error, Refused) else 400)
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, status, media_type="application/json")

@@ -1,0 +1,157 @@
+"""Every flag, with its help and validation. Importing this does not import TensorFlow."""
+
+import math
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from absl import flags
+
+from input_fns import OWN_IMAGES, SOURCES
+from model_fns import ARCHITECTURES
+
+FLAGS = flags.FlagValues()  # our own, so that a program that imports us keeps its flags
+
+
+class UsageError(Exception):
+    """The command line asks for something that cannot be done. The message says why."""
+
+
+def _define(kind: Any, name: str, help_text: str, **limits: Any) -> None:
+    kind(name, None, help=help_text, flag_values=FLAGS, **limits)
+
+
+_text, _bool, _float = flags.DEFINE_string, flags.DEFINE_bool, flags.DEFINE_float
+_int, _enum = flags.DEFINE_integer, flags.DEFINE_enum
+
+_define(_text, "model_dir", "The run's directory. Default: runs/MODEL-DATASET.")
+_define(
+    _text,
+    "model",
+    f"{', '.join(ARCHITECTURES)}, or your own package.module. "
+    "Default: fastnet, or resnet18 for your own photographs.",
+)
+_define(
+    _enum,
+    "dataset",
+    f"{', '.join(SOURCES)}, or {OWN_IMAGES} for your own. Default: mnist.",
+    enum_values=[*SOURCES, OWN_IMAGES],
+)
+_define(_text, "data_dir", "Where the data is: a folder, an archive, a CSV or an .npz.")
+_define(_bool, "json", "Print the results as JSON.")
+
+_define(_text, "recipe", "fast (default); classic for the classics, best, or scratch for ResNets.")
+_define(_float, "epochs", "Passes over the training images.", lower_bound=1e-6, upper_bound=1e6)
+_define(_int, "train_steps", "Steps, instead of --epochs.", lower_bound=1, upper_bound=10**9)
+_define(_int, "batch_size", "Images a step, over all workers.", lower_bound=1, upper_bound=2**16)
+_define(_float, "learning_rate", "The schedule's peak.", lower_bound=1e-12)
+_define(_float, "weight_decay", "Shrinks kernels by this times the learning rate.", lower_bound=0)
+_define(_float, "label_smoothing", "From 0 to 0.9.", lower_bound=0, upper_bound=0.9)
+_define(_bool, "mirror", "Train on mirrored images too, or --nomirror. Default: where it is safe.")
+_define(_int, "seed", "Fixes all randomness. Default: 0.", lower_bound=0, upper_bound=2**30 - 1)
+_define(
+    _enum,
+    "precision",
+    "Of training: auto (default), bfloat16 or float32.",
+    enum_values=["auto", "bfloat16", "float32"],
+)
+_define(_int, "checkpoint_steps", "Save and validate every so many steps.", lower_bound=1)
+_define(_int, "image_size", "The side for your own images.", lower_bound=8, upper_bound=1024)
+_define(_int, "patience", "Stop after so many validations with no improvement.", lower_bound=1)
+_define(_text, "warm_start_from", "A run to start from, or a ResNet's .safetensors file.")
+
+_define(_int, "top_k", "Classes to print for each image. Default: 1.", lower_bound=1)
+_define(
+    _enum,
+    "format",
+    "saved_model (default), tflite or onnx.",
+    enum_values=["saved_model", "tflite", "onnx"],
+)
+_define(_text, "output", "Where to write. Default: in MODEL_DIR/export.")
+_define(_text, "host", "The address to listen on. Default: 127.0.0.1.")
+_define(_int, "port", "Default: 8501. 0 takes a free one.", lower_bound=0, upper_bound=65535)
+_define(_int, "trials", "How many trials in all. Default: 20.", lower_bound=1)
+_define(_text, "space", "What to search, as in 'learning_rate=1e-4..1e-2 batch_size=64,128'.")
+
+_WHICH_RUN = ("model_dir", "model", "dataset")
+_TRAINING = (
+    *("data_dir", "recipe", "epochs", "train_steps", "batch_size", "learning_rate"),
+    *("weight_decay", "label_smoothing", "mirror", "seed", "precision", "checkpoint_steps"),
+    *("image_size", "patience", "warm_start_from", "json"),
+)
+COMMANDS = {
+    "train": ("Trains or resumes, then scores. This is the default.", _TRAINING),
+    "evaluate": ("Scores a run, on its own data or on other data.", ("data_dir", "json")),
+    "predict": ("Classifies the files and folders in PATHS.", ("top_k", "json")),
+    "report": ("Writes report.html in the model directory.", ()),
+    "export": ("Writes a model that runs elsewhere.", ("format", "output")),
+    "serve": ("Predicts over HTTP, with a page to try it.", ("host", "port")),
+    "sweep": ("Searches hyperparameters.", ("trials", "space", *_TRAINING)),
+}
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, list[str], dict[str, Any]]:
+    """Returns the command, its paths, and the flags that were given."""
+    for name in FLAGS:
+        FLAGS[name].unparse()
+    try:
+        words = FLAGS(["estimators", *arguments])[1:]
+    except flags.Error as error:
+        raise UsageError(f"{str(error).rstrip('.')}. See --help.") from error
+    command, *paths = words or ["train"]
+    if command not in COMMANDS:
+        raise UsageError(f"Unknown command '{command}'. Choose from {', '.join(COMMANDS)}.")
+    if paths and command != "predict":
+        raise UsageError(f"{command} takes no paths, but got '{paths[0]}'. Try --data_dir=PATH.")
+    if not paths and command == "predict":
+        raise UsageError("predict needs at least one image file or folder.")
+    given = {name: FLAGS[name].value for name in FLAGS if FLAGS[name].present}
+    return command, paths, check(command, given)
+
+
+def check(command: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Validates options, from the command line or from Python, and drops those that are None."""
+    checked = {}
+    for name, value in options.items():
+        if name not in (*_WHICH_RUN, *COMMANDS[command][1]):
+            owners = [other for other, (_, own) in COMMANDS.items() if name in own]
+            hint = f"It belongs to {' and '.join(owners)}." if owners else "See --help."
+            raise UsageError(f"{command} does not take --{name}. {hint}")
+        if value is not None:
+            checked[name] = _parse_value(name, str(value))
+    if "epochs" in checked and "train_steps" in checked:
+        raise UsageError("Give --epochs or --train_steps, not both.")
+    model = checked.get("model", "fastnet")
+    if not all(map(str.isidentifier, model.split("."))) or model.endswith(".py"):
+        raise UsageError(f"--model takes a name, such as lenet or my_models.tiny, not '{model}'.")
+    return checked
+
+
+def _parse_value(name: str, text: str) -> Any:
+    try:
+        value = FLAGS[name].parser.parse(text)
+    except ValueError as error:
+        raise UsageError(f"--{name}={text}: {error}.") from error
+    if value == "" or (isinstance(value, float) and not math.isfinite(value)):
+        raise UsageError(f"--{name} cannot be '{text}'.")
+    if re.match(r"\w+://", text):
+        raise UsageError(f"--{name} must be on this machine, not at {text}.")
+    return value
+
+
+def help_text() -> str:
+    lines = ["Usage: estimators [COMMAND] [FLAGS] [PATHS]", "", "Commands:"]
+    lines += [f"  {name:10}{summary}" for name, (summary, _) in COMMANDS.items()]
+    sections = {"every command": _WHICH_RUN} | {name: own for name, (_, own) in COMMANDS.items()}
+    del sections["sweep"]
+    sections["sweep, beside those of train"] = ("trials", "space")
+    for title, names in sections.items():
+        lines += ["", f"Flags of {title}:"] if names else []
+        for name in names:
+            start = f"  --{name:18}"
+            text = re.sub("^<.*?>: ", "", FLAGS[name].help)  # absl repeats the choices
+            lines += textwrap.wrap(
+                text, 100, initial_indent=start, subsequent_indent=" " * len(start)
+            )
+    return "\n".join(lines)

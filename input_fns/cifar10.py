@@ -1,0 +1,22 @@
+"""CIFAR-10 (Alex Krizhevsky, Vinod Nair and Geoffrey Hinton)."""
+
+from pathlib import Path
+
+from input_fns import cifar
+from input_fns.data import Dataset
+from input_fns.download import fetch
+from input_fns.standard import make_input_fn
+
+SHA256 = {
+    "cifar-10-binary.tar.gz": "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
+}
+CLASSES = "airplane automobile bird cat deer dog frog horse ship truck"
+FILES = {f"data_batch_{number}": 10_000 for number in range(1, 6)} | {"test_batch": 10_000}
+LAYOUT = cifar.Layout(tuple(CLASSES.split()), FILES, label_bytes=1, label_key="labels")
+
+
+def load(data_dir: Path | None = None) -> Dataset:
+    return cifar.load(data_dir or fetch("cifar10", cifar.URL, SHA256), LAYOUT)
+
+
+input_fn = make_input_fn(load)

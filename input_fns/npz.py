@@ -1,0 +1,23 @@
+"""Reads NumPy's .npz archives, without pickles."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from input_fns import DataError
+
+
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+            return {name: np.asarray(archive[name]) for name in archive.files}
+    except FileNotFoundError as error:
+        raise DataError(f"{path} does not exist.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"{path} is empty, cut short, or not an .npz file.") from error
+    except (ValueError, MemoryError) as error:
+        raise DataError(
+            f"Cannot read {path}: {error}. It must hold plain arrays that fit in memory."
+        ) from error

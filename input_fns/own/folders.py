@@ -1,0 +1,45 @@
+"""Lists class folders, with or without folders for the splits."""
+
+from pathlib import Path
+
+from input_fns import DataError
+from input_fns.own.listing import SPLIT_NAMES, Listing, clean, is_data, walk
+
+
+def list_folders(root: Path) -> Listing:
+    inside = _subfolders(root)
+    if len(inside) == 1 and (inside[0].name == root.name or _split_folders(inside[0])):
+        root = inside[0]  # as archives unpack
+    listing = Listing(root)
+    splits = _split_folders(root)
+    if ignored := [folder.name for folder in _subfolders(root) if splits and folder not in splits]:
+        listing.notes.append(f"Not using {', '.join(ignored)}: not the name of a split.")
+    for folder, split in (splits or {root: "train"}).items():
+        for class_folder in _subfolders(folder):
+            label = clean(class_folder.name)
+            for path in walk(str(class_folder)):
+                listing.add(path, label, split)
+        if loose := sum(path.is_file() and is_data(path.name) for path in folder.iterdir()):
+            listing.notes.append(f"Not using {loose:,} file(s) in {folder}: in no class folder.")
+    return listing
+
+
+def _split_folders(root: Path) -> dict[Path, str]:
+    """The folders that are splits. A folder `train` can also be a class of vehicles."""
+    folders = _subfolders(root)
+    named = {f: SPLIT_NAMES[f.name.lower()] for f in folders if f.name.lower() in SPLIT_NAMES}
+    if len(named) == len(folders):
+        return named
+    if not any(map(_subfolders, named)):
+        return {}
+    if len(named) == 1:
+        others = ", ".join(folder.name for folder in folders if folder not in named)
+        raise DataError(
+            f"Cannot tell whether {next(iter(named))} is a split, or a class like {others}. "
+            "If it is a split, point --data_dir at it; if it is a class, rename it."
+        )
+    return named
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if is_data(path.name) and path.is_dir())

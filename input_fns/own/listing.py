@@ -1,0 +1,68 @@
+"""A labelled collection of images that have not been decoded yet."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "icon\r"}
+
+
+@dataclass
+class Listing:
+    """One entry an image in `labels` and `splits`, and in `paths` or `arrays`."""
+
+    place: Path
+    labels: list[str] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)  # "train", "val" or "test"
+    paths: list[str] = field(default_factory=list)
+    arrays: np.ndarray | None = None
+    unreadable: list[str] = field(default_factory=list)  # "path: reason"
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, path: str, label: str, split: str) -> None:
+        self.paths.append(path)
+        self.labels.append(label)
+        self.splits.append(split)
+
+
+def is_data(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in LITTER
+
+
+def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Every file below `folder` in order of name, through links but not round in circles."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    with os.scandir(folder) as scan:
+        entries = sorted((entry for entry in scan if is_data(entry.name)), key=lambda e: e.name)
+    for entry in entries:
+        if entry.is_dir():
+            yield from walk(entry.path, (*above, real))
+        elif entry.is_file() or entry.is_symlink():  # a broken link is reported later
+            yield entry.path
+
+
+def clean(name: str) -> str:
+    """One spelling for a name: macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode().strip())
+
+
+def natural_order(name: str) -> tuple[list[int | str], str]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name

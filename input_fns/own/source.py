@@ -1,0 +1,167 @@
+"""From `--data_dir` to a `Dataset`."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from input_fns import DataError
+from input_fns.data import Dataset, Frame, Split, Store, digest
+from input_fns.decode import fit, to_image
+from input_fns.own.arrays import list_arrays
+from input_fns.own.cache import decoded
+from input_fns.own.folders import list_folders
+from input_fns.own.listing import Listing, is_data, natural_order
+from input_fns.own.table import TABLE_SUFFIXES, NoLabels, list_table, split_named_in
+
+MAX_CLASSES = 5000
+
+
+def list_images(place: Path) -> Listing:
+    """Finds the images and their labels, without decoding any."""
+    place = Path(os.path.abspath(place))
+    if not place.exists():
+        raise DataError(f"{place} does not exist.")
+    if place.is_dir():
+        listing = _list_folder(place)
+    elif place.suffix.lower() == ".npz":
+        listing = list_arrays(place)
+    elif place.suffix.lower() in TABLE_SUFFIXES:
+        listing = _list_tables([place], place)
+    else:
+        raise DataError(f"{place} is not a folder, a CSV or an .npz. Unpack or export it first.")
+    if not listing.labels:
+        raise DataError(
+            f"Found no labelled images in {place}. Put each class in a folder of its own, or "
+            "point --data_dir at a CSV of paths and labels."
+        )
+    return listing
+
+
+def load(listing: Listing, frame: Frame) -> Dataset:
+    """A data set to train on. With no test split, `val` is kept for the final score."""
+    if len(set(listing.labels)) > MAX_CLASSES:
+        raise DataError(f"{listing.place} has over {MAX_CLASSES:,} classes, which is the limit.")
+    images, unreadable = _decode(listing, frame)
+    labels, parts = np.array(listing.labels)[images.rows], np.array(listing.splits)[images.rows]
+    trained = set(labels[parts == "train"].tolist())
+    if len(trained) < 2:
+        found = f"only the class '{trained.pop()}'" if trained else "no training images"
+        raise DataError(
+            f"{listing.place} has {found}. A classifier needs at least two classes: point "
+            "--data_dir at the folder that holds one folder for each."
+        )
+    names = _spelled_as(labels.tolist(), trained)
+    classes = tuple(sorted(set(names), key=natural_order))
+    if untrained := sorted(set(classes) - trained):
+        listing.notes.append(f"No training images for {', '.join(untrained)}.")
+    everything = _labelled(images, names, classes)
+    train, val, test = (
+        everything.subset(np.flatnonzero(parts == part)) for part in ("train", "val", "test")
+    )
+    return Dataset(
+        classes,
+        frame,
+        train,
+        test=test or val or None,
+        validation=val if val and test else None,
+        test_name="val" if val and not test else "test",
+        unreadable=unreadable,
+        names=tuple(listing.paths),
+    ).sorted()
+
+
+def load_for_scoring(listing: Listing, frame: Frame, classes: Sequence[str]) -> Dataset:
+    """One split, as `train`, under a model's classes: `test`, or else `val`, or else everything."""
+    images, unreadable = _decode(listing, frame)
+    part = next((part for part in ("test", "val") if part in listing.splits), "train")
+    images = images.subset(np.flatnonzero(np.array(listing.splits)[images.rows] == part))
+    if not images:
+        raise DataError(f"Found no readable images in {listing.place}.")
+    names = _spelled_as([listing.labels[row] for row in images.rows], set(classes))
+    if unknown := sorted(set(names) - set(classes)):
+        raise DataError(
+            f"{listing.place} has classes that the model does not know: {', '.join(unknown[:10])}. "
+            f"It knows {', '.join(classes[:20])}{', ...' * (len(classes) > 20)}."
+        )
+    split = _labelled(images, names, classes)
+    return Dataset(
+        tuple(classes),
+        frame,
+        split,
+        test_name="all" if part == "train" else part,
+        unreadable=unreadable,
+        names=tuple(listing.paths),
+    )
+
+
+def _list_folder(root: Path) -> Listing:
+    listing = list_folders(root)
+    files = sorted(path for path in root.iterdir() if is_data(path.name) and path.is_file())
+    tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv")]
+    tables = [path for path in tables if "submission" not in path.name.lower()]
+    if len(set(listing.labels)) > 1:
+        by_folder = dict(zip(listing.paths, listing.labels, strict=True))
+        for table in tables:
+            other = Listing(root)
+            with contextlib.suppress(DataError):  # it may be any kind of table
+                list_table(table, other)
+            if any(
+                by_folder.get(p, n) != n for p, n in zip(other.paths, other.labels, strict=True)
+            ):
+                raise DataError(
+                    f"The folders in {root} and {table.name} give different labels. To use the "
+                    f"table, pass --data_dir={table}. To use the folders, move the table away."
+                )
+        return listing
+    if tables:
+        return _list_tables(tables, root)
+    archives = [path for path in files if path.suffix.lower() == ".npz"]
+    return list_arrays(archives[0]) if len(archives) == 1 and not listing.labels else listing
+
+
+def _list_tables(tables: list[Path], place: Path) -> Listing:
+    listing = Listing(place)
+    splits = [split_named_in(table) for table in tables] if len(tables) > 1 else ["train"]
+    if None in splits or len(set(splits)) < len(splits):
+        names = ", ".join(table.name for table in tables)
+        raise DataError(f"{place} has several tables ({names}). Point --data_dir at one of them.")
+    for table, split in zip(tables, splits, strict=True):
+        try:
+            list_table(table, listing, split or "train")
+        except NoLabels:
+            if split == "train":
+                raise
+            listing.notes.append(f"Not using {table}: it has no labels.")
+    return listing
+
+
+def _decode(listing: Listing, frame: Frame) -> tuple[Split, tuple[str, ...]]:
+    """The readable images, as yet without labels, and what is wrong with the others."""
+    store: Store
+    if listing.arrays is None:
+        store, digests, failures = decoded(listing.place, listing.paths, frame)
+    else:
+        images = listing.arrays
+        if images.shape[1:] != frame.shape or frame.fit in ("digit", "garment"):
+            images = np.stack([fit(to_image(image), frame) for image in images])
+        store, digests, failures = images, digest(np.ascontiguousarray(images)), {}
+    rows = np.delete(np.arange(len(digests)), list(failures))
+    problems = [f"{listing.paths[row]}: {reason}" for row, reason in failures.items()]
+    return Split(store, rows, np.zeros_like(rows), digests[rows]), (*listing.unreadable, *problems)
+
+
+def _spelled_as(names: list[str], known: set[str]) -> list[str]:
+    """Lets test/Cat mean train/cat, unless letter case tells two known classes apart."""
+    folded = {name.casefold(): name for name in known}
+    if len(folded) < len(known):
+        return names
+    return [name if name in known else folded.get(name.casefold(), name) for name in names]
+
+
+def _labelled(images: Split, names: list[str], classes: Sequence[str]) -> Split:
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = np.array([numbers[name] for name in names], np.int64)
+    return Split(images.store, images.rows, labels, images.digests)

@@ -1,0 +1,119 @@
+"""Our own network, designed for the shortest time to a given accuracy on a CPU.
+
+Its recipes size it to the data, as a layout such as "W3x64v P C3x128 P R3 G":
+
+    CkxN   a k x k convolution with N filters, batch norm and ReLU; `s` strides by 2, `v` is unpadded
+    WkxN   the same, on whitened patches
+    Rk     the same, added to its input
+    P      after a convolution: a 2 x 2 max pool, which comes before the norm
+    G      a global max pool
+    DN     a dense layer with ReLU
+
+Whitening, Muon, and pooling before the norm follow Keller Jordan's airbench (arXiv 2404.00498).
+"""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+
+from model_fns.layers import Layers
+from model_fns.recipe import Recipe, Task
+from model_fns.spec import build_model_fn
+
+LAYER = re.compile(r"([CWRGD])(\d*)x?(\d*)(s?)(v?)( P)?")
+GARMENT_LAYOUT = "W3x32v P C3x64 P C3x128 D128"
+
+
+def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
+    x = images
+    for index, match in enumerate(LAYER.findall(layers.recipe.layout or GARMENT_LAYOUT), 1):
+        kind, size, filters, strided, unpadded, pooled = match
+        if kind == "G":  # scaled down, since a maximum makes for large logits
+            x = tf.nn.max_pool2d(x, x.shape[1:3], 1, "VALID") * 0.125
+        elif kind == "D":
+            x = layers.dense(x, int(size))
+        else:
+            shape = [int(size), int(size), x.shape[-1], int(filters or x.shape[-1])]
+            kernel = layers.kernel(f"conv{index}", shape, gain=1)
+            if kind == "W":
+                flat = tf.reshape(kernel, [-1, shape[-1]])
+                kernel = tf.reshape(_whitening(int(size), x.shape[-1]) @ flat, shape)
+            padding = "VALID" if unpadded else "SAME"
+            y = layers.convolve(x, kernel, stride=2 if strided else 1, padding=padding)
+            y = layers.max_pool(y, 2, "VALID") if pooled else y
+            y = tf.nn.relu(layers.batch_norm(y, learn_scale=False))
+            x = x + y if kind == "R" else y
+    return layers.head(x)
+
+
+def _whitening(size: int, channels: int) -> np.ndarray:
+    """Evens out a patch's spectrum. In images, amplitude falls with frequency, and hue varies little.
+
+    Using that rule, and not the data's own covariance, needs no pass over the data.
+    """
+    index = np.arange(size)
+    cosines = np.cos(np.pi * (index[:, None] + 0.5) * index / size)
+    basis = np.kron(*[cosines / np.linalg.norm(cosines, axis=0)] * 2)
+    gains = np.hypot(*np.indices((size, size))).ravel() / size + 0.06
+    grey = np.full((channels, channels), 1 / channels)
+    gains = np.sqrt(gains) if channels == 1 else gains
+    matrix = np.kron(basis * gains @ basis.T, grey + 4 * (np.eye(channels) - grey))
+    return (matrix / np.sqrt((matrix**2).sum(0).mean())).astype(np.float32)
+
+
+def fast(task: Task) -> Recipe:
+    if task.kind == "digit":
+        return _recipe(task, "W6x32sv P C3x64v C3x64v", epochs=1, weight_decay=0.2)
+    if not task.photos:
+        return _recipe(task, _sized(task, 32, "C3x64 P C3x128 D128"), epochs=4)
+    layout = _sized(task, 64, "C3x128 P C3x128 C3x256 P R3 G")
+    return _recipe(task, layout, epochs=10.5, learning_rate=0.15, weight_decay=0.04)
+
+
+def best(task: Task) -> Recipe:
+    if task.kind == "digit":
+        layout = "W5x32v P C3x64 P C3x128 C3x128 P D128"
+        return replace(_recipe(task, layout, epochs=8), shift=1, warp=0.15)
+    if not task.photos:
+        return replace(_recipe(task, _sized(task, 32, "C3x64 R3 C3x128 P R3 D256"), 20), shift=1)
+    layout = _sized(task, 64, "R3 C3x192 P R3 C3x384 P R3 G")
+    recipe = _recipe(task, layout, epochs=30, learning_rate=0.1, weight_decay=0.03)
+    return replace(recipe, shift=task.side // 10)
+
+
+def _sized(task: Task, filters: int, top: str) -> str:
+    """Puts before `top` as many halvings as bring the image to between 7 and 20 pixels."""
+    if task.side < 16:
+        return f"W3x{filters} {top}"
+    if task.side <= 42:
+        return f"W3x{filters}v P {top}"
+    halvings = int(np.ceil(np.log2(task.side / 82)))
+    return f"W4x{filters}s P {f'C3x{filters} P ' * halvings}{top}"
+
+
+def _recipe(
+    task: Task, layout: str, epochs: float, learning_rate: float = 0.1, weight_decay: float = 0.1
+) -> Recipe:
+    batch_size = task.batch_size(256)
+    return Recipe(
+        layout=layout,
+        steps=task.steps(epochs, batch_size, at_least=200),
+        batch_size=batch_size,
+        optimizer="muon",
+        learning_rate=learning_rate * (batch_size / 256) ** 0.5,
+        schedule="linear",
+        momentum=0.7,
+        beta2=0.95,
+        weight_decay=weight_decay,
+        label_smoothing=0.2 if task.photos else 0.1,
+        normalization="centred" if task.photos else "unit",
+        shift=task.side // 16 if task.photos else 0,
+        mirror=task.mirror,
+        shifted_views=task.photos,
+    )
+
+
+RECIPES = {"fast": fast, "best": best}
+model_fn = build_model_fn(network)

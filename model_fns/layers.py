@@ -1,0 +1,171 @@
+"""The layers that networks are written in: float32 weights, and compute in `dtype`."""
+
+import collections
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import tensorflow as tf
+
+from model_fns import ModelError, fast_ops
+from model_fns.recipe import Recipe
+
+v1 = tf.compat.v1
+
+BATCH_NORM_EPSILON = 1e-5
+BATCH_NORM_MOMENTUM = 0.9
+
+
+@dataclass
+class Layers:
+    """One pass through a network. Layers are named by kind and order unless given a name."""
+
+    classes: int
+    recipe: Recipe
+    training: bool
+    seed: int
+    dtype: tf.DType
+    stock_ops: bool  # only plain convolutions: for exports, GPUs and single images
+    variables: list[tf.Variable] = field(default_factory=list)
+    moving_statistics: list[tuple[tf.Variable, tf.Tensor]] = field(default_factory=list)
+    embedding: tf.Tensor | None = None  # what the head reads
+    _counts: collections.Counter[str] = field(default_factory=collections.Counter)
+
+    def conv(
+        self,
+        x: tf.Tensor,
+        filters: int,
+        size: int,
+        *,
+        pool: int = 0,
+        padding: str = "SAME",
+    ) -> tf.Tensor:
+        """A convolution with bias and ReLU, then a max pool of side `pool` and stride 2."""
+        name = self._name("conv")
+        x = self.convolve(x, self.kernel(name, [size, size, x.shape[-1], filters]), padding=padding)
+        if pool:  # pooling first gives the same result, with a quarter of the work after it
+            x = self.max_pool(x, pool, padding)
+        return tf.nn.relu(self._add_bias(name, x))
+
+    def convolve(
+        self, x: tf.Tensor, kernel: tf.Tensor, *, stride: int = 1, padding: str = "SAME"
+    ) -> tf.Tensor:
+        """A bare convolution, by the fastest route."""
+        size = kernel.shape[0]
+        if padding == "VALID":
+            _require_side(x, size)
+        x, kernel = tf.cast(x, self.dtype), tf.cast(kernel, self.dtype)
+        pad = size // 2 if padding == "SAME" else 0
+        plain = self.stock_ops or stride > 1 or size % 2 == 0
+        if not plain and fast_ops.spectral_pays(x, kernel, pad, self.recipe.batch_size):
+            return fast_ops.spectral_conv(x, kernel, pad)
+        return tf.nn.conv2d(x, kernel, stride, padding)
+
+    def max_pool(self, x: tf.Tensor, size: int, padding: str = "SAME") -> tf.Tensor:
+        if padding == "VALID":
+            _require_side(x, size)
+        return tf.nn.max_pool2d(x, size, 2, padding)
+
+    def lrn(self, x: tf.Tensor) -> tf.Tensor:
+        return fast_ops.lrn(x)
+
+    def dense(self, x: tf.Tensor, units: int, *, relu: bool = True) -> tf.Tensor:
+        """A dense layer over the flattened input."""
+        name, x = self._name("dense"), tf.cast(_flatten(x), self.dtype)
+        kernel = tf.cast(self.kernel(name, [x.shape[-1], units]), x.dtype)
+        x = self._add_bias(name, tf.matmul(x, kernel))
+        return tf.nn.relu(x) if relu else x
+
+    def head(self, x: tf.Tensor) -> tf.Tensor:
+        """The last layer: one float32 logit a class."""
+        self.embedding = x = tf.cast(_flatten(x), tf.float32)
+        kernel = self.kernel("head", [x.shape[-1], self.classes], gain=0.1)
+        return self._add_bias("head", tf.matmul(x, kernel))
+
+    def dropout(self, x: tf.Tensor, rate: float) -> tf.Tensor:
+        """Dropout whose mask is a function of the seed, the step and the replica."""
+        if not self.training:
+            return x
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        position = v1.train.get_global_step() + tf.cast(replica, tf.int64) * 2**40
+        seed = tf.stack([self._seed(self._name("dropout")), position])
+        kept = tf.random.stateless_uniform(tf.shape(x), seed) >= rate
+        return x * (tf.cast(kept, x.dtype) * (1 / (1 - rate)))
+
+    def batch_norm(self, x: tf.Tensor, name: str = "", *, learn_scale: bool = True) -> tf.Tensor:
+        name = name or self._name("norm")
+        scale, bias, *moving = self.norm_variables(name, x.shape[-1], learn_scale=learn_scale)
+        known = (None, None) if self.training else moving
+        x, *of_batch = v1.nn.fused_batch_norm(
+            x, scale, bias, *known, epsilon=BATCH_NORM_EPSILON, is_training=self.training
+        )
+        if self.training:
+            self.moving_statistics += zip(moving, of_batch, strict=True)
+        return x
+
+    def norm_variables(
+        self, name: str, channels: int, *, trainable: bool = True, learn_scale: bool = True
+    ) -> tuple[tf.Variable, ...]:
+        """Batch norm's scale, bias, moving mean and moving variance."""
+        shape = [channels]
+        return (
+            self.constant(f"{name}/scale", shape, 1, trainable=trainable)
+            if learn_scale
+            else tf.ones(shape),
+            self.constant(f"{name}/bias", shape, 0, trainable=trainable),
+            self.constant(f"{name}/mean", shape, 0, trainable=False),
+            self.constant(f"{name}/variance", shape, 1, trainable=False),
+        )
+
+    def kernel(
+        self, layer: str, shape: Sequence[int], *, gain: float = 2.0, trainable: bool = True
+    ) -> tf.Variable:
+        """A random kernel. With the `fan_in` initialiser its variance is `gain` / fan-in."""
+        name = f"{layer}/kernel"
+        fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]
+        variance = 2 / (fan_in + fan_out) if self.recipe.initializer == "glorot" else gain / fan_in
+
+        def initial_value(*_: object, **__: object) -> tf.Tensor:
+            seed, limit = [self._seed(name), 0], math.sqrt(3 * variance)
+            if self.recipe.initializer == "normal_0.1":
+                return tf.random.stateless_truncated_normal(shape, seed, stddev=0.1)
+            return tf.random.stateless_uniform(shape, seed, -limit, limit)
+
+        return self._variable(name, shape, initial_value, trainable)
+
+    def constant(
+        self, name: str, shape: Sequence[int], value: float, *, trainable: bool = True
+    ) -> tf.Variable:
+        """A variable that starts with `value` everywhere."""
+        return self._variable(name, shape, v1.constant_initializer(value), trainable)
+
+    def _variable(
+        self, name: str, shape: Sequence[int], initializer: object, trainable: bool
+    ) -> tf.Variable:
+        variable = v1.get_variable(
+            name, shape, tf.float32, initializer, trainable=trainable, use_resource=True
+        )
+        self.variables.append(variable)
+        return variable
+
+    def _add_bias(self, layer: str, x: tf.Tensor) -> tf.Tensor:
+        start = 0.1 if self.recipe.initializer == "normal_0.1" else 0.0
+        bias = self.constant(f"{layer}/bias", x.shape[-1:], start)
+        return tf.nn.bias_add(x, tf.cast(bias, x.dtype))
+
+    def _name(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"{kind}{self._counts[kind]}"
+
+    def _seed(self, name: str) -> int:
+        return self.seed << 32 | zlib.crc32(name.encode()) | 1 << 62
+
+
+def _flatten(x: tf.Tensor) -> tf.Tensor:
+    return x if x.shape.rank == 2 else tf.reshape(x, [-1, math.prod(x.shape[1:])])
+
+
+def _require_side(x: tf.Tensor, size: int) -> None:
+    if min(x.shape[1:3]) < size:
+        raise ModelError("The images are too small for this network. Raise --image_size.")

@@ -1,0 +1,90 @@
+"""How to train a network (`Recipe`), and what a recipe may know of the data (`Task`)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Task:
+    examples: int  # training images, before validation images are held out
+    height: int
+    width: int
+    channels: int
+    classes: int
+    kind: Literal["photo", "drawing", "digit", "garment"]  # the last two are MNIST's and Fashion's
+    mirror: bool  # a mirrored image is as likely as the original, and has the same label
+
+    @property
+    def photos(self) -> bool:
+        return self.kind == "photo"
+
+    @property
+    def side(self) -> int:
+        return min(self.height, self.width)
+
+    def steps(self, epochs: float, batch_size: int, at_least: int = 300) -> int:
+        """Steps for `epochs` on 50,000 images. Smaller sets get more epochs, in less time."""
+        seen = epochs * max(self.examples, math.sqrt(self.examples * 50_000))
+        return max(round(seen / batch_size), at_least)
+
+    def batch_size(self, at_most: int) -> int:
+        """Smaller batches for small sets, which would otherwise get too few steps."""
+        return min(at_most, max(16, 2 ** int(math.log2(self.examples / 16))))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 1000
+    batch_size: int = 128
+    validation_share: float = 0.02  # at least; small sets hold out more
+
+    optimizer: Literal["adam", "muon"] = "adam"  # Muon leaves biases and the head to Adam
+    learning_rate: float = 1e-3
+    schedule: Literal["constant", "linear"] = "constant"  # linear: warm up, then fall to zero
+    momentum: float = 0.9
+    beta2: float = 0.999
+    weight_decay: float = 0.0
+    label_smoothing: float = 0.0
+    initializer: Literal["fan_in", "glorot", "normal_0.1"] = "fan_in"
+
+    normalization: Literal["unit", "centred", "per_image"] = "unit"
+    crop: int = 0  # the side of the square that the network sees; 0 for the whole image
+    shift: int = 0  # pixels
+    mirror: bool = False
+    warp: float = 0.0  # the largest rotation (radians), zoom and shear
+    jitter: bool = False  # brightness and contrast
+    mirrored_views: bool = True  # with `mirror`, predictions average the image and its mirror
+    shifted_views: bool = False  # predictions also average two shifted copies
+
+    layout: str = ""  # fastnet's layers, which it sizes to the data
+    pretrained: bool = False  # ResNets: start from ImageNet, and keep its batch-norm statistics
+    frozen_stages: int = 0  # ResNets: how many lower stages stay as they are, counting the stem
+    resize: int = 0  # ResNets: the side to which small images are enlarged
+
+    @property
+    def views(self) -> int:
+        """How many copies of an image a prediction averages."""
+        return (3 if self.shifted_views else 1) * (2 if self.mirror and self.mirrored_views else 1)
+
+    def with_network_of(self, other: "Recipe") -> "Recipe":
+        """This recipe, for weights that `other` trained."""
+        return replace(
+            self, layout=other.layout, normalization=other.normalization, crop=other.crop
+        )
+
+
+def tuned_adam(task: Task, epochs: float, batch_size: int, learning_rate: float) -> Recipe:
+    """What the `fast` recipes share. `epochs` is for digits; photographs get four times as many."""
+    batch_size = task.batch_size(batch_size)
+    return Recipe(
+        steps=task.steps(epochs * 4 if task.photos else epochs, batch_size),
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        schedule="linear",
+        beta2=0.99,
+        label_smoothing=0.1,
+        normalization="centred" if task.photos else "unit",
+        shift=task.side // 16 if task.photos else 0,
+        mirror=task.mirror,
+    )

@@ -1,0 +1,52 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+EXTRAS = {
+    "report": ["jinja2>=3.1", "matplotlib>=3.8"],
+    "serve": [
+        "fastapi>=0.115",
+        "uvicorn[standard]>=0.30",
+        "python-multipart>=0.0.18",
+        "orjson>=3.9",
+    ],
+    "sweep": ["optuna>=4"],
+    # Later releases of onnx need a newer ml_dtypes than TensorFlow 2.15 allows.
+    "onnx": ["tf2onnx>=1.16", "onnx>=1.16,<1.18", "onnxruntime>=1.17"],
+}
+EXTRAS["all"] = [package for packages in EXTRAS.values() for package in packages]
+EXTRAS["gpu"] = ["tensorflow[and-cuda]==2.15.1"]
+EXTRAS["dev"] = ["pytest", "pytest-xdist", "hypothesis", "selenium", "ruff", "mypy", "types-tqdm"]
+
+setup(
+    name="estimators",
+    version="1.0.0",
+    description="Fast, crash-proof training of image classifiers on tf.estimator",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.10,<3.12",  # TensorFlow 2.15 has no wheels for later versions
+    packages=find_packages(include=["estimators*", "input_fns*", "model_fns*"]),
+    py_modules=["flags"],
+    package_data={"input_fns": ["mnist_data/*"], "estimators.web": ["*.html"]},
+    install_requires=[
+        "tensorflow==2.15.1",
+        "tensorflow-estimator==2.15.0",
+        "absl-py>=1.4",
+        "numpy>=1.24,<2",
+        "setuptools<81",  # TensorBoard 2.15 imports pkg_resources
+        "charset-normalizer>=3.3",
+        "filelock>=3.12",
+        "grpcio",
+        "huggingface-hub>=0.25",
+        "loky>=3.4",
+        "pillow>=10.3",
+        "pillow-heif>=0.16",
+        "platformdirs>=4",
+        "pooch>=1.8",
+        "safetensors>=0.4",
+        "tqdm>=4.66",
+    ],
+    extras_require=EXTRAS,
+    entry_points={"console_scripts": ["estimators = estimators.main:run"]},
+)
