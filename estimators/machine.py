@@ -6,6 +6,7 @@ import logging
 import os
 import platform
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ def load_tensorflow() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if platform.machine() in ("x86_64", "AMD64"):  # TensorFlow leaves it off for older processors
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    warnings.filterwarnings("ignore", "To make it possible to preserve tf.data options")
     collecting = gc.isenabled()
     gc.disable()  # the import makes little garbage, and looking for it takes a quarter of the time
     try:
@@ -40,6 +42,12 @@ def load_tensorflow() -> Any:
 def session_config() -> Any:
     tf = load_tensorflow()
     return tf.compat.v1.ConfigProto(allow_soft_placement=True, inter_op_parallelism_threads=2)
+
+
+def cause_of(error: Exception) -> str:
+    """An error's message, without the graph's traceback that TensorFlow puts round it."""
+    lines = getattr(error, "message", str(error)).splitlines()
+    return next((line for line in reversed(lines) if line[:1].strip()), repr(error))
 
 
 def has_gpu() -> bool:

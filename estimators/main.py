@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 import absl.flags
-from absl import app
+from absl import app, logging
 
 import flags
 from estimators.console import Interrupted, UserError, say
@@ -41,7 +41,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _keep_arguments(argv: list[str]) -> list[str]:
-    absl.flags.FLAGS([argv[0], "--verbosity=warning"])  # absl's own flags are not the user's
+    absl.flags.FLAGS(argv[:1])  # absl's own flags are not the user's
+    logging.set_verbosity(logging.WARNING)
     return argv[1:]
 
 

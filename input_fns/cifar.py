@@ -112,7 +112,7 @@ class _InertUnpickler(pickle.Unpickler):
 
 
 def _from_planes(rows: np.ndarray) -> np.ndarray:
-    return np.stack(np.moveaxis(rows.reshape(len(rows), 3, 32, 32), 1, 0), axis=-1)
+    return np.stack(list(rows.reshape(len(rows), 3, 32, 32).swapaxes(0, 1)), axis=-1)
 
 
 def _check_counts(paths: list[Path], counts: list[int], published: list[int]) -> None:

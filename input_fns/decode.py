@@ -74,7 +74,7 @@ def fit(image: Image.Image, frame: Frame) -> np.ndarray:
         image = ImageOps.fit(image, size, RESAMPLING)
     elif image.size != size:
         colour = np.median(border(np.asarray(image)), axis=0).astype(int)
-        ground = Image.new(mode, size, tuple(np.atleast_1d(colour)))
+        ground = Image.new(mode, size, tuple(np.atleast_1d(colour).tolist()))
         image = _shrink_into(image, size)
         ground.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
         image = ground

@@ -28,7 +28,11 @@ def fetch(name: str, base_url: str, checksums: Mapping[str, str]) -> Path:
             try:
                 _download(base_url + file, checksums[file], folder / file)
             except (OSError, ValueError) as error:
-                cause = "its checksum is wrong" if type(error) is ValueError else "no answer"
+                cause = (
+                    "its checksum is wrong"
+                    if type(error) is ValueError
+                    else "no connection, or a broken one"
+                )
                 if status := getattr(getattr(error, "response", None), "status_code", None):
                     cause = f"HTTP status {status}"
                 elif getattr(error, "strerror", None):

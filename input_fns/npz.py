@@ -11,7 +11,7 @@ from input_fns import DataError
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+        with np.lib.npyio.NpzFile(str(path), allow_pickle=False) as archive:
             return {name: np.asarray(archive[name]) for name in archive.files}
     except FileNotFoundError as error:
         raise DataError(f"{path} does not exist.") from error

@@ -12,6 +12,7 @@ from input_fns.data import Split
 
 InputFn = Callable[..., tf.data.Dataset]
 _ORDER, _AUGMENTATION = 0, 1  # independent random streams
+_untranslated = tf.autograph.experimental.do_not_convert  # AutoGraph is slow to start
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,19 @@ class Batches:
     def batch(self, step: int, part: int = 0, parts: int = 1) -> tuple[np.ndarray, ...]:
         """Images, labels and warps for one of `parts` replicas. Parts add up to the whole batch."""
         random = np.random.default_rng([self.seed, _AUGMENTATION, step])
-        draws = random.random((self.batch_size, 9), np.float32)[part::parts]
+        draws = random.random((self.batch_size, 8), np.float32)[part::parts]
         rows = self.rows(step)[part::parts]
         images = self.split.take(rows)
         change = self.augmentation
-        if change.crop or change.shift or change.mirror:
-            images = _move(images, change, draws[:, :3])
+        if change.crop or change.shift:
+            images = _move(images, change, draws[:, :2])
+        if change.mirror:
+            # Each image turns over every epoch, which teaches more than chance would (airbench).
+            positions = step * self.batch_size + np.arange(part, self.batch_size, parts)
+            _mirror(images, (self.split.digests[rows] + positions // len(self.split)) % 2 == 1)
         if change.jitter:
-            images = _jitter(images, draws[:, 3:5])
-        return images, self.split.labels[rows], _warps(images.shape, change.warp, draws[:, 5:])
+            images = _jitter(images, draws[:, 2:4])
+        return images, self.split.labels[rows], _warps(images.shape, change.warp, draws[:, 4:])
 
 
 def train_input_fn(
@@ -63,11 +68,12 @@ def train_input_fn(
     batches = Batches(split, min(batch_size, len(split)), seed, augmentation)
     example = batches.batch(0)[0]
 
-    def input_fn(input_context: Any = None) -> tf.data.Dataset:
+    def input_fn(config: Any = None, input_context: Any = None) -> tf.data.Dataset:
         context = input_context or tf.distribute.InputContext()
         replicas = context.num_replicas_in_sync
         local = replicas // context.num_input_pipelines
 
+        @_untranslated
         def load(index: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
             images, labels, warps = tf.numpy_function(
                 lambda i: batches.batch(
@@ -86,7 +92,7 @@ def train_input_fn(
                 )
             return features, tf.ensure_shape(labels, [None])
 
-        first = tf.compat.v1.train.get_or_create_global_step().read_value() * local
+        first = _steps_done(config) * local
         return _as_written(tf.data.Dataset.range(first, 2**62).map(load).prefetch(2 * local))
 
     return input_fn
@@ -99,12 +105,21 @@ def eval_input_fn(split: Split, batch_size: int = 250) -> InputFn:
         rows = np.arange(start, min(start + batch_size, len(split)))
         return split.take(rows), split.labels[rows]
 
+    @_untranslated
     def load(start: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         images, labels = tf.numpy_function(read, [start], [tf.uint8, tf.int64])
         images = tf.ensure_shape(images, [None, *split.image_shape])
         return {"image": images}, tf.ensure_shape(labels, [None])
 
     return lambda: _as_written(tf.data.Dataset.range(0, len(split), batch_size).map(load))
+
+
+def _steps_done(config: Any) -> Any:
+    if (step := tf.compat.v1.train.get_global_step()) is not None:
+        return step.read_value()
+    # Under a distribution strategy, Estimator makes the step variable only after the input.
+    latest = config and tf.train.latest_checkpoint(config.model_dir)
+    return tf.train.load_variable(latest, "global_step") if latest else 0
 
 
 def _as_written(dataset: tf.data.Dataset) -> tf.data.Dataset:
@@ -134,25 +149,25 @@ def _epoch_order(count: int, batch_size: int, seed: int, epoch: int) -> np.ndarr
 
 
 def _move(images: np.ndarray, change: Augmentation, draws: np.ndarray) -> np.ndarray:
-    """Crops, shifts and mirrors each image by its three uniform draws."""
+    """Crops and shifts each image by its two uniform draws."""
     count, height, width, channels = images.shape
     if change.crop:
         height = width = change.crop
     if change.shift:
         margin = (change.shift, change.shift)
         images = np.pad(images, [(0, 0), margin, margin, (0, 0)], "reflect")
-    windows = np.lib.stride_tricks.sliding_window_view(images, (height, width, channels), (1, 2, 3))
-    top, left = (draws[:, :2] * windows.shape[1:3]).astype(int).T
-    images = windows[np.arange(count), top, left, 0]
-    if change.mirror:
-        pixels = images.view(f"V{channels}")  # whole pixels move faster than their bytes
-        mirrored = draws[:, 2] < 0.5
-        pixels[mirrored] = pixels[mirrored, :, ::-1]
-    return images
+    windows = np.lib.stride_tricks.sliding_window_view(images, (1, height, width, channels))
+    top, left = (draws * windows.shape[1:3]).astype(int).T
+    return windows[np.arange(count), top, left, 0, 0]
+
+
+def _mirror(images: np.ndarray, chosen: np.ndarray) -> None:
+    pixels = images.view(f"V{images.shape[3]}")  # whole pixels move faster than their bytes
+    pixels[chosen] = pixels[chosen, :, ::-1]
 
 
 def _jitter(images: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    brightness, contrast = (draws * np.float32([126, 1.6]) + np.float32([-63, 0.2])).T[..., None]
+    brightness, contrast = 126 * draws[:, :1] - 63, 1.6 * draws[:, 1:] + 0.2
     pixels = images.astype(np.float32)
     means = np.einsum("nhwc->nc", pixels) / (images.shape[1] * images.shape[2])
     offsets = np.tile(means * (1 - contrast) + brightness, images.shape[2])

@@ -75,7 +75,7 @@ def _fourier_bases(height: int, width: int, size: int, pad: int) -> tuple[np.nda
     roots of unity w. So a frequency and its conjugate cost three real products between them.
     """
     period = np.array([height + pad, width + pad])  # both edges share one margin of zeros
-    terms = []
+    terms: list[tuple[float, ...]] = []
     for frequency in np.ndindex(*period):
         conjugate = tuple(-np.array(frequency) % period)
         if frequency == conjugate:

@@ -2,7 +2,7 @@
 
 Its recipes size it to the data, as a layout such as "W3x64v P C3x128 P R3 G":
 
-    CkxN   a k x k convolution with N filters, batch norm and ReLU; `s` strides by 2, `v` is unpadded
+    CkxN   a k x k convolution with N filters, batch norm and ReLU; `s`: stride 2; `v`: unpadded
     WkxN   the same, on whitened patches
     Rk     the same, added to its input
     P      after a convolution: a 2 x 2 max pool, which comes before the norm
@@ -49,7 +49,7 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 
 def _whitening(size: int, channels: int) -> np.ndarray:
-    """Evens out a patch's spectrum. In images, amplitude falls with frequency, and hue varies little.
+    """Evens out a patch's spectrum: amplitude falls with frequency, and hue varies little.
 
     Using that rule, and not the data's own covariance, needs no pass over the data.
     """

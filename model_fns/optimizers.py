@@ -6,10 +6,8 @@ import tensorflow as tf
 
 from model_fns.recipe import Recipe
 
-v1 = tf.compat.v1
-
 WARM_UP_SHARE = 0.05
-ADAM_SHARE_OF_MUON_RATE = 0.1
+ADAM_SHARE_OF_MUON_RATE = 0.2
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
 NEWTON_SCHULZ_ROUNDS = 3
 
@@ -23,11 +21,13 @@ def learning_rate(recipe: Recipe, step: tf.Tensor) -> tf.Tensor:
     return recipe.learning_rate * tf.clip_by_value(tf.minimum(rising, falling), 0, 1)
 
 
-def make_optimizer(recipe: Recipe, rate: tf.Tensor, dtype: tf.DType) -> v1.train.Optimizer:
+def make_optimizer(
+    recipe: Recipe, rate: tf.Tensor, dtype: tf.DType
+) -> tf.compat.v1.train.Optimizer:
     return Muon(recipe, rate, dtype) if recipe.optimizer == "muon" else AdamW(recipe, rate)
 
 
-class AdamW(v1.train.AdamOptimizer):
+class AdamW(tf.compat.v1.train.AdamOptimizer):
     """Adam; kernels also shrink by rate x weight decay a step."""
 
     def __init__(self, recipe: Recipe, rate: tf.Tensor) -> None:
@@ -43,7 +43,7 @@ class AdamW(v1.train.AdamOptimizer):
             return super()._resource_apply_dense(grad, var)
 
 
-class Muon(v1.train.AdamOptimizer):
+class Muon(tf.compat.v1.train.AdamOptimizer):
     """Orthogonalised momentum for hidden kernels (Jordan et al., 2024), and Adam for the rest."""
 
     def __init__(self, recipe: Recipe, rate: tf.Tensor, dtype: tf.DType) -> None:

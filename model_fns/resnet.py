@@ -11,7 +11,7 @@ from model_fns import ModelError
 from model_fns.layers import BATCH_NORM_EPSILON, Layers
 from model_fns.recipe import Recipe, Task
 
-IMAGENET_MEAN, IMAGENET_STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+IMAGENET_MEAN, IMAGENET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "variance"}
 # A block's convolutions: filters, as a multiple of the stage's width, and kernel size.
 BASIC, BOTTLENECK = ((1, 3), (1, 3)), ((1, 1), (1, 3), (4, 1))
@@ -77,13 +77,18 @@ def _pad(x: tf.Tensor, margin: int) -> tf.Tensor:
 
 
 def fast(task: Task) -> Recipe:
-    """After the head has been fitted on cached features, trains the upper two stages briefly."""
-    batch_size = task.batch_size(32)
-    seen = np.clip(4 * task.examples, 400, max(20_000, task.examples))
+    """After the head has been fitted on cached features, trains the upper two stages briefly.
+
+    A few photographs add little to what ImageNet taught. Enlarged thumbnails are further from it,
+    and cheaper, so they get longer and at a higher rate.
+    """
+    batch_size, enlarged = task.batch_size(32), task.side < 128
+    epochs = 4 if enlarged else np.clip(task.examples / 250, 1, 4)
+    seen = np.clip(epochs * task.examples, 200, max(20_000, task.examples))
     return Recipe(
         steps=int(seen // batch_size),
         batch_size=batch_size,
-        learning_rate=1e-4,
+        learning_rate=1.5e-3 if enlarged else 5e-4,
         schedule="linear",
         beta2=0.99,
         label_smoothing=0.1,
@@ -91,7 +96,7 @@ def fast(task: Task) -> Recipe:
         mirror=task.mirror,
         pretrained=True,
         frozen_stages=3,
-        resize=128 if task.side < 128 else 0,
+        resize=128 if enlarged else 0,
     )
 
 

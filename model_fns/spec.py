@@ -42,8 +42,8 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
         classes = tf.argmax(logits, axis=1)
         predictions = {"classes": classes, "probabilities": tf.nn.softmax(logits), "logits": logits}
         if mode == Modes.PREDICT:
-            extra = {} if layers.embedding is None else {"embedding": layers.embedding}
-            return tf.estimator.EstimatorSpec(mode, predictions | extra)
+            predictions["embedding"] = _mean_of_views(layers.embedding, layers.recipe.views)
+            return tf.estimator.EstimatorSpec(mode, predictions)
 
         labels = tf.cast(labels, tf.int64)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
@@ -81,7 +81,7 @@ def _logits(network: Network, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
     views = [images] if layers.training else _views(images, recipe)
     logits = tf.cast(network(layers, tf.concat(views, 0)), tf.float32)
 
-    if logits.shape[1:] != [layers.classes]:
+    if layers.embedding is None or logits.shape[1:] != [layers.classes]:
         raise ModelError("The network must end in `layers.head`, which gives one logit a class.")
     ours = {variable.name for variable in layers.variables} | {"global_step:0"}
     if foreign := [v.name for v in v1.global_variables() if v.name not in ours]:
@@ -89,9 +89,11 @@ def _logits(network: Network, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
             f"The network made {foreign[0]} without `layers`, so it would not be seeded or "
             "updated properly. Make variables with `layers.kernel` and `layers.constant`."
         )
-    if len(views) == 1:
-        return logits
-    return tf.reduce_mean(tf.reshape(logits, [len(views), -1, layers.classes]), axis=0)
+    return _mean_of_views(logits, len(views))
+
+
+def _mean_of_views(rows: tf.Tensor, views: int) -> tf.Tensor:
+    return rows if views == 1 else tf.reduce_mean(tf.reshape(rows, [views, -1, rows.shape[1]]), 0)
 
 
 def _centre_crop(pixels: tf.Tensor, side: int) -> tf.Tensor:
@@ -162,12 +164,13 @@ def _report(name: str, value: tf.Tensor) -> None:
 
 
 def _scaffold(layers: Layers, initial_weights: Callable[[], Weights] | None) -> Any:
-    def load_initial_weights(_: Any, session: v1.Session) -> None:
+    def load_initial_weights(_: Any, session: tf.compat.v1.Session) -> None:
         if initial_weights:
             assign_weights(session, layers.variables, initial_weights())
 
     # Every variable is initialised or restored here, so the readiness checks only cost time.
-    nothing_missing = tf.zeros([0], tf.string)
+    # Strategies accept no replacement for them.
+    nothing_missing = None if tf.distribute.has_strategy() else tf.zeros([0], tf.string)
     return v1.train.Scaffold(
         init_fn=load_initial_weights,
         ready_op=nothing_missing,
@@ -175,7 +178,9 @@ def _scaffold(layers: Layers, initial_weights: Callable[[], Weights] | None) -> 
     )
 
 
-def assign_weights(session: v1.Session, variables: list[tf.Variable], weights: Weights) -> None:
+def assign_weights(
+    session: tf.compat.v1.Session, variables: list[tf.Variable], weights: Weights
+) -> None:
     """Loads those of `variables` that `weights` names, by feeding their initialisers."""
     feeds, assignments = {}, []
     for variable in variables:

@@ -51,7 +51,7 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
                 answers = [model(batch) for batch in batches]
         except tf.errors.OpError as error:
             raise UserError(
-                f"The export failed, and nothing was changed: {error.message}"
+                f"The export failed, and nothing was changed: {machine.cause_of(error)}"
             ) from error
         gap = float(abs(np.concatenate(answers) - np.concatenate(expected)).max())
         if not gap <= TOLERANCE:

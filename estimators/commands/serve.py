@@ -1,5 +1,6 @@
 """`serve`: predicts over HTTP."""
 
+import logging
 import signal
 import socket
 from collections.abc import Mapping
@@ -27,6 +28,7 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
     from estimators.inference.classifier import Classifier
     from estimators.web.server import make_app
 
+    logging.getLogger("python_multipart").setLevel(logging.ERROR)  # the client hears of bad forms
     snapshot, name = run.snapshot(), run.folder.resolve().name
     with Classifier(run.settings, snapshot.weights, portable=True) as classifier:
         app = make_app(name, run.settings, snapshot.name, classifier.run)

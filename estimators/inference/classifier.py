@@ -43,7 +43,7 @@ class Classifier:
                 if not fits and not (new_head and name.startswith("head/")):
                     raise UserError(
                         f"The weights do not fit {settings.model} on these images: it needs "
-                        f"{name} of shape {variable.shape}. The network or the images' size differs."
+                        f"{name} of shape {variable.shape}. The network or image size differs."
                     )
             self._session = v1.Session(config=machine.session_config())
             assign_weights(self._session, variables, weights)

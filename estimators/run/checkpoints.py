@@ -26,7 +26,7 @@ class Checkpoints:
     def steps(self, kind: str) -> list[int]:
         """The steps of which any file is present, newest first."""
         pattern = re.compile(rf"{kind}-(\d+)({DATA}|{INDEX})")
-        matches = (pattern.fullmatch(path.name) for path in self.folder.iterdir())
+        matches = (pattern.fullmatch(path.name) for path in self.folder.glob(f"{kind}-*"))
         return sorted({int(match[1]) for match in matches if match}, reverse=True)
 
     def read(self, kind: str, step: int) -> Weights | None:
@@ -144,7 +144,4 @@ def _save(prefix: Path, weights: Weights) -> None:
             shape_and_slices=[""] * len(names),
             tensors=tensors,
         )
-        try:
-            session.run(save, {t: weights[name] for t, name in zip(tensors, names, strict=True)})
-        except tf.errors.OpError as error:
-            raise OSError(error.message.splitlines()[-1].split("; ")[-1]) from error
+        session.run(save, {t: weights[name] for t, name in zip(tensors, names, strict=True)})

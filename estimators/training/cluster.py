@@ -17,6 +17,7 @@ from estimators.training.tf_config import Job
 
 v1 = tf.compat.v1
 SECONDS_TO_START, SECONDS_TO_ANSWER = 600, 30
+LOST = "{} has died or cannot be reached. Start the workers again to resume."
 OUR_COLLECTIVES = 2**20  # keys well above those that the strategy hands out
 
 
@@ -98,10 +99,7 @@ class Cluster:
     def _watch(self, address: str) -> None:
         while not self._left.wait(0.5):
             if not _answers(address, SECONDS_TO_ANSWER) and not self._left.wait(2):
-                say(
-                    f"Error: the worker at {address} has died or cannot be reached. "
-                    "Start the workers again to resume from the last checkpoint."
-                )
+                say("Error: " + LOST.format(f"The worker at {address}"))
                 os._exit(1)  # the main thread is stuck in an exchange that will never finish
 
 

@@ -11,7 +11,7 @@ from estimators.console import UserError
 from estimators.run.checkpoints import LATEST
 from estimators.run.directory import Run
 from estimators.run.history import History
-from estimators.training.cluster import Cluster
+from estimators.training.cluster import LOST, Cluster
 from estimators.training.signals import EARLY_STOP, StopRequest
 from estimators.training.validation import Validation
 
@@ -61,9 +61,9 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
         for listener in self._listeners:
             listener.begin()
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if self._started:  # Estimator would go back to a checkpoint without telling anyone
-            raise UserError("Lost the connection to another worker. Restart all of them to resume.")
+            raise UserError(LOST.format("Another worker"))
         self._started = True
         for listener in self._listeners:
             listener.after_save(session, self.step)  # it expects, and skips, a save at the start
@@ -92,7 +92,7 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
             if due and not reason:
                 self._validate(self._validation, run_context)
 
-    def end(self, session: v1.Session) -> None:
+    def end(self, session: tf.compat.v1.Session) -> None:
         """The last step has been saved already."""
 
     def _validate(self, validation: Validation, run_context: Any) -> None:
@@ -105,7 +105,7 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
             if not self._cluster.others:
                 run_context.request_stop()
 
-    def _save(self, session: v1.Session) -> None:
+    def _save(self, session: tf.compat.v1.Session) -> None:
         began = time.monotonic()
         weights = session.run(self._variables)
         if not all(np.isfinite(values).all() for values in weights.values()):

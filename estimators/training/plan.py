@@ -22,8 +22,7 @@ from model_fns import PRETRAINED, load_architecture
 from model_fns.recipe import Task
 
 Options = Mapping[str, Any]
-LARGEST_DEFAULT_SIDE = {"pretrained": 224, "scratch": 64}
-MANY_IMAGES = 20_000
+FEW_IMAGES, MANY_IMAGES = 2000, 20_000
 
 
 @dataclass(frozen=True)
@@ -131,10 +130,9 @@ class NewRun:
         if self.dataset_name != OWN_IMAGES:
             return datasets.load_standard(self.dataset_name, self._options.get("data_dir"))
         size = self._options.get("image_size")
-        largest = LARGEST_DEFAULT_SIDE["pretrained" if self.model in PRETRAINED else "scratch"]
-        if self._survey.count > MANY_IMAGES:
-            largest = min(largest, 128)
-        frame = self._survey.frame(largest, size)
+        count = self._survey.count  # more pixels help a pretrained network, while time allows
+        largest = 288 if count <= FEW_IMAGES else 224 if count <= MANY_IMAGES else 128
+        frame = self._survey.frame(largest if self.model in PRETRAINED else 64, size)
         if self._parent and self.model not in PRETRAINED:  # whose kernels fit one input shape
             if size not in (None, max(self._parent.frame.shape[:2])):
                 raise UserError("--image_size differs from that of the run in --warm_start_from.")

@@ -37,7 +37,7 @@ class ProgressHook(tf.estimator.SessionRunHook):
         names = (v1.GraphKeys.LOSSES, "accuracy", "learning_rate")
         self._fetches = tf.estimator.SessionRunArgs([v1.get_collection(n)[0] for n in names])
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if not self._start:
             self._events.add_event(v1.Event(graph_def=_outline(session.graph)))
         self._bar = tqdm(
@@ -60,9 +60,8 @@ class ProgressHook(tf.estimator.SessionRunHook):
         if point_due and math.isfinite(loss):
             examples = len(self._window) * self._recipe.batch_size
             self._history.training.append(Point(self._step, loss, accuracy, examples))
-            scalars = dict(
-                loss=loss, accuracy=accuracy, learning_rate=rate, images_per_second=speed
-            )
+            scalars = {"loss": loss, "accuracy": accuracy, "learning_rate": rate}
+            scalars["images_per_second"] = speed
             values = [v1.Summary.Value(tag=tag, simple_value=x) for tag, x in scalars.items()]
             self._events.add_summary(v1.Summary(value=values), self._step)
             self._window.clear()

@@ -101,8 +101,9 @@ def _run_trial(trial: optuna.Trial, run: Run, dataset: Dataset, params: dict[str
         say("This trial diverged.")
         state = TrialState.FAIL
     with tf.Graph().as_default(), plain_path(run.folder) as folder:
-        with tf.compat.v1.summary.FileWriter(str(folder), filename_suffix=".hparams") as events:
-            events.add_summary(hparams_pb(params, run.folder.name).SerializeToString())
+        events = tf.compat.v1.summary.FileWriter(str(folder), filename_suffix=".hparams")
+        events.add_summary(hparams_pb(params, run.folder.name).SerializeToString())
+        events.close()
     history = run.history()
     used = history.best() if run.prefers_best() else next(reversed(history.validation), None)
     value = used.accuracy if used and state == TrialState.COMPLETE else None

@@ -28,6 +28,13 @@ from input_fns.pipeline import Augmentation, train_input_fn
 from model_fns import load_architecture
 
 Pruner = Callable[[Point], bool]
+# How TensorFlow reports a full, read-only or failing disk, and a lack of memory.
+FILE_ERRORS = (
+    tf.errors.ResourceExhaustedError,
+    tf.errors.PermissionDeniedError,
+    tf.errors.FailedPreconditionError,
+    tf.errors.UnknownError,
+)
 
 
 def fit(plan: Plan, job: Job = Job(), should_prune: Pruner = lambda _: False) -> None:
@@ -38,7 +45,8 @@ def fit(plan: Plan, job: Job = Job(), should_prune: Pruner = lambda _: False) ->
     if settings.recipe.batch_size < len(job.addresses):
         raise UserError(f"--batch_size must be at least the {len(job.addresses)} workers.")
     if not cluster.is_chief:
-        return _follow(run, train, cluster)
+        _follow(run, train, cluster)
+        return
 
     fresh = not plan.saved or not run.has_progress()
     weights = initial_weights(settings, train) if fresh else {}
@@ -47,13 +55,12 @@ def fit(plan: Plan, job: Job = Job(), should_prune: Pruner = lambda _: False) ->
             raise UserError(f"Another process has just started a run in {run.folder}.")
         try:
             _lead(plan, train, validation, weights, cluster, should_prune)
-        except (OSError, tf.errors.ResourceExhaustedError) as error:
-            cause = getattr(error, "message", str(error)).splitlines()[-1]
-            cure = "Lower --batch_size" if "OOM" in str(error) else "Mend that, then run it again"
+        except (OSError, *FILE_ERRORS) as error:
+            cause = machine.cause_of(error)
+            cure = "Lower --batch_size" if "OOM" in cause else "Mend that, then run it again"
             raise UserError(
                 f"Training in {run.folder} stopped: {cause}. Its checkpoints are whole. {cure}."
             ) from error
-    return None
 
 
 def _lead(
@@ -70,7 +77,8 @@ def _lead(
         run.save_settings()
     unvalidated = start > 0 and settings.validates_at(start) and not history.at(start)
     if _finished(settings, start, history) and not unvalidated:
-        return say(f"{run.folder} is finished, at step {start:,}. {_how_to_go_on(settings, start)}")
+        say(f"{run.folder} is finished, at step {start:,}. {_how_to_go_on(settings, start)}")
+        return
     _introduce(run, len(held_out), start, restarted=plan.saved is not None)
 
     with contextlib.ExitStack() as stack:
@@ -104,19 +112,18 @@ def _lead(
 def _follow(run: Run, train: Split, cluster: Cluster) -> None:
     """A worker other than the chief, which only reads the model directory."""
     settings = run.settings
-    if run.folder.exists():
-        newest = run.checkpoints.steps(LATEST)[:1]
-        if newest and _finished(settings, newest[0], run.history()):
-            if run.checkpoints.read(LATEST, newest[0]):
-                return say(f"{run.folder} is finished.")
+    newest = max(run.checkpoints.steps(LATEST), default=0)
+    if _finished(settings, newest, run.history()) and run.checkpoints.read(LATEST, newest):
+        say(f"{run.folder} is finished.")
+        return
     cluster.wait_for_chief()
-    start = max(run.checkpoints.steps(LATEST), default=0) if run.folder.exists() else 0
+    start = max(run.checkpoints.steps(LATEST), default=0)
     weights = {} if start else initial_weights(settings, train)
     with plain_path(run.folder) as folder, stop_on_signals() as stop:
         control = ControlHook(run, start, History(folder), stop, cluster, None)
         unused = tf.estimator.EvalSpec(lambda: None)
         _train(_estimator(settings, folder, weights, cluster), settings, train, [control], unused)
-    return _conclude(run, stop, control.step, cluster)
+    _conclude(run, stop, control.step, cluster)
 
 
 def _recover(run: Run) -> tuple[History, int]:
@@ -128,9 +135,9 @@ def _recover(run: Run) -> tuple[History, int]:
         if not checkpoints.read(BEST, step):
             checkpoints.set_aside(BEST, step)
     best = history.best()
-    if best and best.step not in checkpoints.steps(BEST):
-        if weights := checkpoints.read(LATEST, best.step):
-            checkpoints.write(BEST, weights)
+    missing = best and best.step not in checkpoints.steps(BEST)
+    if best and missing and (weights := checkpoints.read(LATEST, best.step)):
+        checkpoints.write(BEST, weights)
     return history, start
 
 

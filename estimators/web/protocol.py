@@ -71,7 +71,7 @@ def _image(value: Any, frame: Frame, max_pixels: int) -> np.ndarray:
         # Naming the type keeps one long string from sizing every element of the array.
         pixels = np.array(value, np.float32)
     except (TypeError, ValueError):
-        pixels = np.empty(0)
+        pixels = np.empty(0, np.float32)
     if pixels.shape not in shapes:
         raise Refused(
             f'Each image must be numbers of shape {list(frame.shape)}, or {{"b64": ...}}.'

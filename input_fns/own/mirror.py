@@ -36,7 +36,7 @@ def _thumbnail(image: np.ndarray) -> np.ndarray:
 def _features(grey: np.ndarray) -> np.ndarray:
     """Responses of random filters, by quadrant and as their peak anywhere, for either polarity."""
     filters = np.random.default_rng(0).standard_normal((PATCH * PATCH, FILTERS), np.float32)
-    patches = np.lib.stride_tricks.sliding_window_view(grey, (PATCH, PATCH), (1, 2))
+    patches = np.lib.stride_tricks.sliding_window_view(grey, (1, PATCH, PATCH))
     responses = patches.reshape(-1, PATCH * PATCH) @ (filters - filters.mean(0))
     half = (SIDE - PATCH + 1) // 2
     responses = responses.reshape(len(grey), 2, half, 2, half, FILTERS)

@@ -67,7 +67,7 @@ def _open(listing: Listing, row: int) -> Image.Image:
     if listing.arrays is not None:
         return to_image(listing.arrays[row])
     try:
-        return open_image(listing.paths[row], 128)
+        return open_image(listing.paths[row], 144)
     except TooLarge as error:
         raise DataError(
             f"Cannot use {listing.paths[row]}: {error}. Shrink or remove it."

@@ -80,6 +80,8 @@ def list_table(table: Path, listing: Listing, split: str = "train") -> None:
         where = f"{table}, line {line}"
         if cells == header:  # repeated, where tables were pasted together
             continue
+        if "\n" in label or any(index.matches(part) for part in _swallowed(cells)):
+            raise DataError(f"{where}: a cell runs over several rows. Is a quote left open?")
         found = index.matches(cell)
         if len(found) > 1:
             raise DataError(f"{where}: '{cell}' could be {found[0]} or {found[1]}. Give its path.")
@@ -106,10 +108,9 @@ def _find_paths(table: Path, index: FileIndex) -> tuple[list[Row], int]:
     best = (0, ",", 0)
     for separator in ",;\t|":
         rows = _parse(table, text, separator, ROWS_TO_PROBE)
-        heading_row = next((c for _, c in rows if set(map(str.lower, c)) & {*LABEL_HEADINGS}), None)
-        for column in range(len(rows[0][1]) if rows else 0):
-            if heading_row and not heading_row[column]:  # row numbers, as pandas writes them
-                continue
+        top = next((cells for _, cells in rows if sum(map(bool, cells)) > 1), ["?"])
+        # Under an empty first heading, pandas writes row numbers, which can look like ids.
+        for column in range(0 if top[0] else 1, len(rows[0][1]) if rows else 0):
             named = {(cells[column], *index.matches(cells[column])) for _, cells in rows}
             # A name with its extension is surer than a bare id.
             score = sum(1 + ("." in found[0]) for found in named if len(found) > 1)
@@ -170,6 +171,11 @@ def _label_column(table: Path, headings: list[str], rows: list[Row], taken: set[
     if not free:
         raise NoLabels(f"{table} has no column of labels beside its paths.")
     raise DataError(f"Cannot tell which column of {table} holds the labels. Name it 'label'.")
+
+
+def _swallowed(cells: list[str]) -> list[str]:
+    """What would be cells of later rows, if a line break inside a cell is not meant."""
+    return [part for cell in cells if "\n" in cell for part in re.split("[,;\t|\n]", cell)[1:]]
 
 
 def _trim(cells: list[str]) -> list[str]:

@@ -1,0 +1,184 @@
+"""PyTorch programs that do what the product does. "tuned" is channels last, bfloat16, fused Adam.
+
+python -m benchmarks.torch_twins steps MODEL default|tuned
+python -m benchmarks.torch_twins mnist SEED default|tuned
+python -m benchmarks.torch_twins finetune SEED FOLDER EPOCHS
+"""
+
+import json
+import os
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+MNIST = Path(__file__).parent.parent / "input_fns" / "mnist_data" / "mnist.npz"
+BFLOAT16 = torch.cpu._is_avx512_bf16_supported() and "ONEDNN_MAX_CPU_ISA" not in os.environ
+
+
+def conv(inputs, outputs, size, pool=0, padded=True):
+    """Pools before the ReLU, as the product does."""
+    pooling = [nn.MaxPool2d(pool, 2, ceil_mode=padded)] if pool else []
+    return [nn.Conv2d(inputs, outputs, size, padding=size // 2 * padded), *pooling, nn.ReLU(True)]
+
+
+def dense(inputs, outputs, drop=0.0, relu=True):
+    return [nn.Linear(inputs, outputs), *[nn.ReLU(True)] * relu, *[nn.Dropout(drop)] * (drop > 0)]
+
+
+def lrn():
+    return nn.LocalResponseNorm(9, alpha=0.001, beta=0.75)
+
+
+def classic(name):
+    """The network, and the shape of its classic batch."""
+    if name == "lenet":
+        features, head = conv(1, 32, 5, 2) + conv(32, 64, 5, 2), dense(3136, 1024, 0.4)
+    elif name == "convnet":
+        features = conv(1, 32, 5, 2, False) + conv(32, 64, 3, 2, False)
+        head = dense(1600, 1024, 0.25, relu=False)
+    elif name == "cifarnet":
+        features, head = conv(3, 64, 5, 3) + conv(64, 64, 5, 3), dense(2304, 384) + dense(384, 192)
+    else:
+        features = [*conv(1, 96, 11, 2), lrn(), *conv(96, 256, 5, 2), lrn(), *conv(256, 384, 3, 2)]
+        features += [lrn(), *conv(384, 384, 3), *conv(384, 256, 3, 2), lrn()]
+        head = dense(1024, 4096, 0.25) + dense(4096, 4096, 0.25)
+    width = [layer for layer in head if isinstance(layer, nn.Linear)][-1].out_features
+    shape = {"lenet": (100, 1, 28, 28), "cifarnet": (50, 3, 24, 24)}.get(name, (128, 1, 28, 28))
+    return nn.Sequential(*features, nn.Flatten(), *head, nn.Linear(width, 10)), shape
+
+
+class Trainer:
+    def __init__(self, network, tuned, **adam):
+        self.layout = torch.channels_last if tuned else torch.contiguous_format
+        self.network, self.low_precision = network.to(memory_format=self.layout), tuned and BFLOAT16
+        self.optimizer = torch.optim.Adam(network.parameters(), fused=tuned or None, **adam)
+
+    def logits(self, images):
+        with torch.autocast("cpu", torch.bfloat16, self.low_precision):
+            return self.network(images.to(memory_format=self.layout)).float()
+
+    def step(self, images, labels):
+        self.optimizer.zero_grad()
+        functional.cross_entropy(self.logits(images), labels).backward()
+        self.optimizer.step()
+
+    def fit(self, batches, steps, peak):
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            self.optimizer, peak, steps, cycle_momentum=False
+        )
+        for images, labels in batches:
+            self.step(images, labels)
+            schedule.step()
+
+    @torch.no_grad()
+    def accuracy(self, images, labels, batch_size):
+        self.network.eval()
+        guesses = torch.cat([self.logits(batch).argmax(1) for batch in images.split(batch_size)])
+        return {"accuracy": (guesses == labels).float().mean().item()}
+
+
+def steps(name, style):
+    """The median step on random input: no pipeline, which favours PyTorch."""
+    network, shape = classic(name)
+    trainer = Trainer(network, style == "tuned", lr=1e-4)
+    images, labels = torch.rand(shape), torch.randint(10, shape[:1])
+    seconds = []
+    while len(seconds) < 4 or sum(seconds) < 1.5:
+        began = time.perf_counter()
+        trainer.step(images, labels)
+        seconds.append(time.perf_counter() - began)
+    return {"images_per_second": shape[0] / statistics.median(seconds[1:])}
+
+
+def mnist(seed, style):
+    """The recipe of the public speed run train_mnist_fast: one epoch on a one-cycle schedule."""
+    torch.manual_seed(int(seed))
+    arrays = {name: torch.from_numpy(values) for name, values in np.load(MNIST).items()}
+    train, test = ((arrays[key][:, None] - 33.3) / 78.6 for key in ("x_train", "x_test"))
+    features = conv(1, 24, 5, 2, False) + conv(24, 32, 3, 2, False)
+    network = nn.Sequential(*features, nn.Flatten(), *dense(800, 256), nn.Linear(256, 10))
+    trainer = Trainer(network, style == "tuned", betas=(0.7, 0.9))
+    order = torch.randperm(len(train)).split(256)
+    trainer.fit(((train[rows], arrays["y_train"][rows].long()) for rows in order), len(order), 0.01)
+    return trainer.accuracy(test, arrays["y_test"], 500)
+
+
+class Block(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn1, self.bn2 = nn.BatchNorm2d(outputs), nn.BatchNorm2d(outputs)
+        shrink = [nn.Conv2d(inputs, outputs, 1, 2, bias=False), nn.BatchNorm2d(outputs)]
+        self.downsample = nn.Sequential(*shrink if stride > 1 else [])
+
+    def forward(self, x):
+        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())) + self.downsample(x)).relu_()
+
+
+def pretrained_resnet18(classes):
+    import huggingface_hub
+    import safetensors.torch
+
+    network = nn.Sequential()
+    stem = {"conv1": nn.Conv2d(3, 64, 7, 2, 3, bias=False), "bn1": nn.BatchNorm2d(64)}
+    parts = stem | {"pool": nn.MaxPool2d(3, 2, 1), "relu": nn.ReLU(True)}
+    for stage, width in enumerate((64, 128, 256, 512), 1):
+        parts[f"layer{stage}"] = nn.Sequential(
+            Block(max(64, width // 2), width), Block(width, width)
+        )
+    parts |= {"mean": nn.AdaptiveAvgPool2d(1), "flat": nn.Flatten(), "fc": nn.Linear(512, 1000)}
+    for name, part in parts.items():
+        network.add_module(name, part)
+    file = "timm/resnet18.a1_in1k", "model.safetensors"
+    path = huggingface_hub.try_to_load_from_cache(*file) or huggingface_hub.hf_hub_download(*file)
+    network.load_state_dict(safetensors.torch.load_file(path))
+    network.fc = nn.Linear(512, classes)
+    return network
+
+
+def finetune(seed, folder, epochs, side=224, peak=1e-3):
+    """Fine-tunes the whole of ResNet-18, on images that are decoded once."""
+    from PIL import Image, ImageOps
+
+    torch.manual_seed(int(seed))
+    side, classes = int(side), sorted(p.name for p in Path(folder, "train").iterdir() if p.is_dir())
+
+    def decode(path):
+        with Image.open(path) as image:
+            return np.array(ImageOps.fit(image.convert("RGB"), (side + 32,) * 2, Image.BILINEAR))
+
+    def load(split):
+        paths = sorted(Path(folder, split).glob("*/[!.]*"))
+        pixels = torch.from_numpy(np.stack(list(ThreadPoolExecutor().map(decode, paths))))
+        images = (pixels / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
+            [0.229, 0.224, 0.225]
+        )
+        return images.permute(0, 3, 1, 2), torch.tensor(
+            [classes.index(p.parent.name) for p in paths]
+        )
+
+    def augmented(image):
+        top, left, mirror = torch.randint(32, (3,)).tolist()
+        crop = image[:, top : top + side, left : left + side]
+        return crop.flip(2) if mirror % 2 else crop
+
+    images, labels = load("train")
+    order = torch.cat([torch.randperm(len(labels)) for _ in range(int(epochs))]).split(16)[:-1]
+    trainer = Trainer(pretrained_resnet18(len(classes)), tuned=True)
+    batches = ((torch.stack([*map(augmented, images[rows])]), labels[rows]) for rows in order)
+    trainer.fit(batches, len(order), float(peak))
+    return trainer.accuracy(*load("val"), 16)
+
+
+if __name__ == "__main__":
+    job = {"steps": steps, "mnist": mnist, "finetune": finetune}[sys.argv[1]]
+    print(json.dumps(job(*sys.argv[2:])))

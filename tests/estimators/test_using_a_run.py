@@ -1,0 +1,139 @@
+"""evaluate, predict, report and export."""
+
+import csv
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import estimators
+from estimators import console
+from estimators.inference import formats
+from estimators.inference.classifier import Classifier
+from estimators.run.directory import Run
+from tests.helpers import COLOURS, as_supplied, contents, digits, write_classes
+
+
+def test_evaluate_agrees_with_a_plain_computation(digit_run):
+    run, labels = Run.open(digit_run), digits()["y_test"]
+    with Classifier(run.settings, run.snapshot().weights, portable=True) as classifier:
+        probabilities = classifier.run(digits()["x_test"][..., None])
+    guesses, score = probabilities.argmax(1), estimators.evaluate(digit_run)
+    assert score["examples"] == 10_000 and score["accuracy"] == np.mean(guesses == labels) > 0.98
+    assert score["loss"] == pytest.approx(
+        -np.log(probabilities[range(10_000), labels]).mean(), 1e-4
+    )
+    top = np.argsort(-probabilities)[:, :5]
+    assert score["top_5_accuracy"] == np.mean((top == labels[:, None]).any(1))
+    assert score["classes"][8]["precision"] == np.mean(labels[guesses == 8] == 8)
+    assert score["classes"][8]["recall"] == np.mean(guesses[labels == 8] == 8)
+
+
+def test_predict_reads_supplied_digits_and_equals_evaluate(cli, digit_run):
+    for n, (digit, label) in enumerate(zip(digits()["x_test"][:300], digits()["y_test"])):
+        Path(f"scans/{label}").mkdir(parents=True, exist_ok=True)
+        as_supplied(digit, n).save(f"scans/{label}/{n}.{['png', 'jpg'][n % 2]}")
+    Path("scans/3/bad.png").write_text("no")
+    outcome = cli("predict", f"--model_dir={digit_run}", "scans", "absent.png")
+    assert outcome.status == 1 and "bad.png" in outcome.err and "absent.png" in outcome.err
+    assert outcome.out.startswith("path,label,probability\n")
+    rows = list(csv.DictReader(io.StringIO(outcome.out)))
+    accuracy = np.mean([row["label"] == Path(row["path"]).parent.name for row in rows])
+    score = estimators.evaluate(digit_run, data_dir="scans")
+    assert len(rows) == score["examples"] == 300 and score["unreadable"] == 1
+    assert accuracy == score["accuracy"] >= 0.97
+
+    lines = cli("predict", f"--model_dir={digit_run}", "--json", "--top_k=99", "scans/7/0.png").out
+    probabilities = [json.loads(line)["probability"] for line in lines.splitlines()]
+    assert len(probabilities) == 10 and probabilities == sorted(probabilities, reverse=True)
+    Path("scans/3").rename("scans/three")
+    assert cli("evaluate", f"--model_dir={digit_run}", "--data_dir=scans").refused("three")
+
+
+def test_names_stay_text_in_a_spreadsheet_and_in_the_report(cli, browser):
+    markup = "<img src=x onerror=document.write(1)>"
+    write_classes(Path("data"), 8, {"=1+1": COLOURS["red"], markup: COLOURS["blue"]})
+    estimators.train(dataset="images", data_dir="data", model="fastnet", model_dir="r", epochs=30)
+    Image.open("data/=1+1/000.png").save('@a,"b".png')
+    row = list(csv.reader(io.StringIO(cli("predict", "--model_dir=r", '@a,"b".png').out)))[1]
+    assert row[:2] == ['./@a,"b".png', "'=1+1"]
+    browser.get(Path(cli("report", "--model_dir=r").out.strip()).resolve().as_uri())
+    assert markup in browser.find_element("id", "classes").text
+    assert "top-5" not in browser.page_source
+
+
+def test_the_report_shows_the_score_and_loads_nothing(cli, copied_run, browser):
+    score = estimators.evaluate(copied_run)
+    assert cli("report", f"--model_dir={copied_run}").status == 0
+    browser.get((copied_run / "report.html").as_uri())
+    assert f"{score['accuracy']:.2%}" in browser.find_element("tag name", "body").text
+    every = "return [...document.querySelectorAll(arguments[0])].map(e => %s)"
+    assert sum(browser.execute_script(every % "+e.textContent", ".matrix td")) == 10_000
+    assert browser.execute_script(every % "e.naturalWidth > 0", "img") == [True] * 41
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def load_export(kind, path):
+    """The export's classes, and a function that runs it, by each runtime's own means."""
+    if kind == "onnx":
+        session = onnxruntime.InferenceSession(path)
+        classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+        return classes, lambda x: session.run(None, {"images": x})[0]
+    if kind == "tflite":
+        runner = tf.lite.Interpreter(path).get_signature_runner()
+        classes = zipfile.ZipFile(path).read("labels.txt").decode().splitlines()
+        return classes, lambda x: runner(images=x)["probabilities"]
+    model = tf.saved_model.load(path)
+    classes = [name.decode() for name in model.classes.numpy()]
+    return classes, lambda x: model.serve(x)["probabilities"].numpy()
+
+
+@pytest.mark.parametrize("kind", formats.WRITERS)
+def test_exports_agree_with_the_checkpoint_on_all_of_mnist(cli, copied_run, kind):
+    outcome = cli("export", f"--model_dir={copied_run}", f"--format={kind}")
+    assert len(outcome.err.splitlines()) == 2, outcome.err
+    classes, model = load_export(kind, outcome.out.strip())
+    run, images = Run.open(copied_run), digits()["x_test"][..., None]
+    with Classifier(run.settings, run.snapshot().weights) as classifier:
+        expected = classifier.run(images)
+    actual = np.concatenate([model(batch) for batch in np.split(images, [1, 1000, 5000])])
+    assert classes == list("0123456789") and abs(actual - expected).max() < 1e-4
+    assert (actual.argmax(1) == expected.argmax(1)).all()
+    size = sum(map(len, contents(copied_run / "export").values()))
+    assert size < next(copied_run.glob("model.ckpt-120.data*")).stat().st_size
+
+
+@pytest.mark.parametrize("model", ["fastnet", "cifarnet", "resnet18"])
+def test_views_crops_and_resizing_survive_export(cli, model):
+    write_classes(Path("data"))
+    recipe = {"cifarnet": "classic", "resnet18": "scratch"}.get(model, "fast")
+    options = {"model": model, "recipe": recipe, "mirror": True, "train_steps": 1}
+    estimators.train(dataset="images", data_dir="data", model_dir="run", **options)
+    for kind in ("tflite", "onnx"):
+        assert "within" in cli("export", "--model_dir=run", f"--format={kind}").err
+
+
+def test_a_failed_export_leaves_the_earlier_one(cli, digit_run, monkeypatch):
+    export = ["export", f"--model_dir={digit_run}"]
+    assert [cli(*export, "--output=served").out for _ in "ab"] == ["served/1\n", "served/2\n"]
+    assert cli(*export, "--format=tflite", "--output=m.tflite").status == 0
+    before = contents(Path())
+
+    def writes_a_wrong_model(graph, metadata, path):
+        path.write_bytes(b"wrong")
+        return lambda images: np.full((len(images), 10), 0.1)
+
+    monkeypatch.setitem(formats.WRITERS, "tflite", writes_a_wrong_model)
+    assert cli(*export, "--format=tflite", "--output=m.tflite").refused("not written")
+    assert contents(Path()) == before
+
+
+def test_a_missing_extra_gives_the_install_command():
+    with pytest.raises(console.UserError, match=r'pip install "\.\[serve\]"'):
+        console.require("serve", "json", "a_package_that_is_absent")

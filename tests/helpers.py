@@ -1,0 +1,93 @@
+"""Small data sets, and ways to run the product."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from estimators.run.checkpoints import LATEST, Checkpoints
+from input_fns import mnist
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "estimators.main"]
+
+
+@functools.cache
+def digits():
+    with np.load(mnist.BUNDLED) as arrays:
+        return dict(arrays)
+
+
+def small_mnist(train=2000, test=300):
+    return {k: v[: train if "train" in k else test] for k, v in digits().items()}
+
+
+def picture(seed, size=(24, 24), colour=(200, 60, 60)):
+    """A smooth, lopsided colour image."""
+    coarse = np.random.default_rng(seed).integers(-55, 55, (4, 4, 3)) + colour
+    return Image.fromarray(coarse.astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
+
+
+COLOURS = {"blue": (60, 60, 200), "grün": (60, 200, 60), "red": (200, 60, 60)}
+
+
+def write_classes(folder, each=8, colours=COLOURS, first_seed=0):
+    """Writes class folders, and returns (relative path, label) pairs."""
+    rows = []
+    for label, colour in colours.items():
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        for _ in range(each):
+            number = first_seed + len(rows)
+            rows.append((f"{label}/{number:03}.png", label))
+            picture(number, colour=colour).save(folder / rows[-1][0])
+    return rows
+
+
+def as_supplied(digit, seed=0):
+    """A digit as people supply it: large, dark on light and off centre."""
+    page = Image.new("L", (280, 280), 255)
+    large = Image.fromarray(255 - digit).resize((196, 196), Image.Resampling.BICUBIC)
+    page.paste(large, tuple(np.random.default_rng(seed).integers(0, 85, 2).tolist()))
+    return page
+
+
+def start(*arguments, prefix=(), **environment):
+    return subprocess.Popen(
+        [*prefix, *COMMAND, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def wait_until(condition, process, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def latest_weights(folder):
+    checkpoints = Checkpoints(Path(folder))
+    return checkpoints.read(LATEST, checkpoints.steps(LATEST)[0])
+
+
+def same_weights(one, other):
+    one, other = latest_weights(one), latest_weights(other)
+    return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def history(folder, curve="validation"):
+    return json.loads((folder / "history.json").read_text())[curve]

@@ -1,0 +1,271 @@
+import csv
+import os
+import shutil
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+
+from input_fns import DataError
+from input_fns.data import Frame, Split
+from input_fns.own import source
+from input_fns.own.mirror import mirror_keeps_labels
+from input_fns.own.survey import survey
+from tests.helpers import COLOURS, digits, picture, write_classes
+
+FRAME = Frame(24, 24, 3, "photo")
+
+
+def load(place):
+    return source.load(source.list_images(Path(place)), FRAME)
+
+
+@pytest.fixture
+def rows():
+    return write_classes(Path("data"))
+
+
+@pytest.fixture
+def clean(rows):
+    return load("data").fingerprint()
+
+
+def test_names_nesting_and_litter_change_nothing(clean):
+    data = Path("data")
+    (data / "red" / "2020" / "may").mkdir(parents=True)
+    (data / "red/016.png").rename(data / "red/2020/may/写真 1.JPG")
+    (data / "red/017.png").rename(data / "red/no extension")
+    (data / "red/loop").symlink_to(data.resolve() / "red")
+    (data / "grün").rename(data / unicodedata.normalize("NFD", "grün"))
+    for litter in (
+        ".ipynb_checkpoints/a",
+        "__MACOSX/red/a",
+        "red/._016",
+        "red/Thumbs.db",
+        "README",
+    ):
+        (data / litter).parent.mkdir(parents=True, exist_ok=True)
+        picture(99).save(data / litter, "PNG")
+    assert load(data).fingerprint() == clean and not load(data).unreadable
+
+
+def test_unreadable_files_are_listed_and_left_out(clean):
+    Path("data/red/empty.png").touch()
+    Path("data/red/link.png").symlink_to("nowhere")
+    for dataset in (load("data"), load("data")):  # decoded, then cached
+        assert dataset.fingerprint() == clean
+        assert [Path(p.split(":")[0]).name for p in dataset.unreadable] == ["empty.png", "link.png"]
+
+
+@pytest.mark.parametrize("names", [("train", "val", "test"), ("TRAIN", "Validation", "Test")])
+def test_given_splits_are_kept_and_classes_map_by_name(names):
+    write_classes(Path("data/data", names[0]), 8)
+    write_classes(Path("data/data", names[1]), 2, first_seed=100)
+    write_classes(Path("data/data", names[2]), 3, {"Red": COLOURS["red"]}, 200)
+    dataset = load("data")
+    train, validation, test = dataset.splits(0.02, 0)
+    assert dataset.classes == ("blue", "grün", "red")
+    assert (len(train), len(validation), test.labels.tolist()) == (24, 6, [2, 2, 2])
+
+
+def test_val_without_test_is_for_the_final_score_alone():
+    write_classes(Path("data/train"), 10)
+    write_classes(Path("data/valid"), 4, first_seed=100)
+    dataset = load("data")
+    assert [len(split) for split in dataset.splits(0.02, 0)] == [27, 3, 12]
+    assert dataset.test_name == "val"
+
+
+def test_a_class_can_be_called_train():
+    write_classes(Path("data"), 4, {"bus": COLOURS["red"], "train": COLOURS["blue"]})
+    assert load("data").classes == ("bus", "train")
+
+
+def test_refusals():
+    write_classes(Path("one"), 4, {"red": COLOURS["red"]})
+    Path("empty").mkdir()
+    write_classes(Path("huge"))
+    Image.new("1", (16_000, 16_000)).save("huge/red/poster.png")
+    for place, message in [
+        ("one", "only the class 'red'"),
+        ("empty", "no labelled images"),
+        ("absent", "does not exist"),
+        ("huge", "poster.png.*250,000,000 pixels"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            load(place)
+
+
+def test_the_cache_is_used_and_notices_a_change(clean):
+    def cache_times():
+        return {
+            p: p.stat().st_mtime_ns for p in Path(os.environ["XDG_CACHE_HOME"]).rglob("*.pixels")
+        }
+
+    before = cache_times()
+    assert load("data").fingerprint() == clean and cache_times() == before
+    shutil.copy2("data/red/016.png", "data/red/017.png")
+    assert load("data").fingerprint() != clean
+
+
+def table(header="path,label", row="{path},{label}", before="", newline="\n", encoding="utf-8"):
+    def write(rows):
+        lines = [
+            row.format(path=p, label=label, n=n, id=Path(p).stem, windows=p.replace("/", "\\"))
+            for n, (p, label) in enumerate(rows[::-1])
+        ]
+        return (before + newline.join([header, *lines, ""])).encode(encoding)
+
+    return write
+
+
+TABLES = {
+    "plain": table(),
+    "no header": table(""),
+    "semicolons": table("path;label", "{path};{label}", newline="\r\n", encoding="cp1252"),
+    "Excel's Unicode text": table("path\tlabel", "{path}\t{label}", encoding="utf-16"),
+    "byte-order mark": table(encoding="utf-8-sig"),
+    "title": table(before="My photos, sorted\n\n"),
+    "separator hint": table("path;label", "{path};{label}", before="sep=;\n"),
+    "empty rows": table(newline="\n,\n\n"),
+    "stray spaces": table(" Path , Label ", ' {path} , "{label}"'),
+    "other names and order": table("Farbe,Datei", "{label},{path}"),
+    "more columns": table("n,Class Name,note,file", "{n},{label},hello,{path}"),
+    "pandas": table(",id,species", "{n},{id},{label}"),
+    "Windows paths": table(row="{windows},{label}"),
+    "another machine's paths": table(row="C:\\Users\\Ann\\data\\{windows},{label}"),
+    "ids": table("id,breed", "{id},{label}"),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_each_form_of_table_gives_the_folders_result(form, rows, clean):
+    Path("data/labels.csv").write_bytes(TABLES[form](rows))
+    dataset = load("data/labels.csv")
+    assert dataset.fingerprint() == clean and not dataset.unreadable
+
+
+def test_kaggle_layout_with_leading_zeros_lost(rows, clean):
+    for folder in ("kaggle/train", "kaggle/test"):
+        Path(folder).mkdir(parents=True)
+        for path, _ in rows:
+            shutil.copy(
+                f"data/{path}" if "train" in folder else "data/red/016.png", Path(folder, path[-7:])
+            )
+    lines = [f"{int(Path(path).stem)},{label}\n" for path, label in rows]
+    Path("kaggle/train.csv").write_text("id,label\n" + "".join(lines))
+    Path("kaggle/test.csv").write_text("id\n1\n2\n")
+    Path("kaggle/sample_submission.csv").write_text("id,label\n1,red\n")
+    assert load("kaggle").fingerprint() == clean
+
+
+def test_rows_without_a_file_or_a_label_are_listed(rows, clean):
+    picture(99).save("data/extra.png")
+    Path("data/labels.csv").write_bytes(table()([*rows, ("extra.png", ""), ("red/000.png", "red")]))
+    dataset = load("data/labels.csv")
+    assert dataset.fingerprint() == clean
+    assert "no such file" in dataset.unreadable[0] and "no label" in dataset.unreadable[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("path,a,b\nred/016.png,x,y\n", "which column"),
+        ("path,label\nred/016.png,x\nred/016.png,y\n", "line 3.*'y', but 'x'"),
+        ("path,label\nred/016.png,x,y\n", "more cells"),
+        ("path,label\nelsewhere.png,x\n", "No column"),
+        ("path,label\nred/017.png,x\n016,y\n", "could be"),
+        ('path,label\nred/016.png,"x\nred/017.png,y\n', "quot"),
+    ],
+)
+def test_ambiguous_tables_are_refused(rows, text, message):
+    shutil.copy("data/red/016.png", "data/blue")
+    Path("data/labels.csv").write_text(text)
+    with pytest.raises(DataError, match=message):
+        load("data/labels.csv")
+
+
+def test_folders_and_a_table_that_disagree_are_refused(rows):
+    Path("data/labels.csv").write_bytes(table()([(path, "other") for path, _ in rows]))
+    with pytest.raises(DataError, match="different labels"):
+        load("data")
+
+
+@pytest.fixture(scope="module")
+def flat_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flat")
+    for number in range(4):
+        (folder / f"image{number}.png").touch()
+    return folder
+
+
+@given(
+    st.lists(
+        st.from_regex(r"[a-zé]([a-zé ,;|\"']{0,5}[a-z])?", fullmatch=True), min_size=4, max_size=4
+    ),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from([1, -1]),
+)
+def test_whatever_the_csv_module_writes_is_read_back(
+    flat_folder, labels, separator, encoding, order
+):
+    with (flat_folder / "t.csv").open("w", encoding=encoding, newline="") as stream:
+        pairs = [("file", "label"), *((f"image{n}.png", label) for n, label in enumerate(labels))]
+        csv.writer(stream, delimiter=separator).writerows(pair[::order] for pair in pairs)
+    assert source.list_images(flat_folder / "t.csv").labels == labels
+
+
+def test_each_form_of_npz_gives_the_folders_result(rows, clean):
+    x = np.stack([np.array(Image.open(f"data/{path}")) for path, _ in rows])
+    names, y = np.array([label for _, label in rows]), np.arange(24) // 8
+    for arrays in (
+        {"x": x, "y": names},
+        {"images": x / 255, "labels": y[:, None], "classes": list(COLOURS)},
+        {"X_train": x.transpose(0, 3, 1, 2), "Y_train": np.eye(3)[y], "classes": list(COLOURS)},
+    ):
+        np.savez("arrays.npz", **arrays)
+        assert load("arrays.npz").fingerprint() == clean
+    for arrays, message in (
+        ({"x": x - 128.0, "y": y}, "without normalising"),
+        ({"x": x, "y": y[1:]}, "24 images, for 23 labels"),
+        ({"x": x, "y": names.astype(object)}, "plain arrays"),
+        ({"x": x}, "must hold images and labels"),
+    ):
+        np.savez("arrays.npz", **arrays)
+        with pytest.raises(DataError, match=message):
+            load("arrays.npz")
+
+
+def test_survey_tells_photographs_from_drawings(rows):
+    photos = survey(source.list_images(Path("data")))
+    assert photos.frame(64) == FRAME and photos.frame(64, 100).shape == (100, 100, 3)
+    np.savez("digits.npz", x=digits()["x_test"][:99], y=digits()["y_test"][:99])
+    assert survey(source.list_images(Path("digits.npz"))).frame(64) == Frame(28, 28, 1, "drawing")
+
+
+def on_a_photograph(seed, shape):
+    """A dark or light shape, somewhere on a textured ground."""
+    random, image = np.random.default_rng(seed), picture(seed, (48, 48), (128, 128, 128))
+    points = np.array(shape) * random.uniform(0.7, 1.1) + random.uniform(15, 33, 2)
+    ImageDraw.Draw(image).polygon(points.ravel().tolist(), ["black", "white"][seed % 2])
+    return np.array(image)
+
+
+@pytest.mark.parametrize("each", [10, 100])
+def test_mirroring_is_refused_where_it_changes_labels(each):
+    right = np.array([(-12, -3), (2, -3), (2, -9), (12, 0), (2, 9), (2, 3), (-12, 3)])
+
+    def keeps(*shapes):
+        labels = np.arange(each * len(shapes)) // each
+        images = [on_a_photograph(n, shapes[label]) for n, label in enumerate(labels)]
+        return mirror_keeps_labels(Split.of(np.stack(images), labels))
+
+    assert not keeps(right, -right)
+    assert each < 100 or keeps(right[:, ::-1], -right[:, ::-1])  # up and down
+    count = 10 * each
+    assert not mirror_keeps_labels(Split.of(digits()["x_test"][:count], digits()["y_test"][:count]))

@@ -1,0 +1,180 @@
+import contextlib
+import functools
+import gzip
+import hashlib
+import http.server
+import os
+import pickle
+import shutil
+import struct
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from input_fns import DataError, cifar10, cifar100, download, fashion_mnist, idx, mnist
+from tests.helpers import small_mnist
+
+
+def idx_bytes(array):
+    return struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+
+
+def write_idx(folder, separator="-", suffix="", encode=bytes, **changes):
+    folder.mkdir(parents=True, exist_ok=True)
+    for key, array in (small_mnist(50, 20) | changes).items():
+        kind = "images" if key[0] == "x" else "labels"
+        name = f"{'train' if 'train' in key else 't10k'}-{kind}{separator}idx{array.ndim}-ubyte"
+        (folder / (name + suffix)).write_bytes(encode(idx_bytes(array)))
+    return folder
+
+
+def test_mnist_in_every_form(tmp_path):
+    np.savez("mnist.npz", **small_mnist(50, 20))
+    plain = write_idx(tmp_path / "parent [1]" / "MNIST" / "raw")
+    write_idx(tmp_path / "parent [1]" / "FashionMNIST" / "raw", y_test=np.zeros(20, np.uint8))
+    forms = [
+        tmp_path,
+        plain,
+        plain.parent.parent,
+        plain / "t10k-images-idx3-ubyte",
+        write_idx(tmp_path / "gzipped", suffix=".gz", encode=gzip.compress),
+        write_idx(tmp_path / "unzipped-by-a-browser", suffix=".gz"),
+        write_idx(tmp_path / "dotted", separator="."),
+        shutil.make_archive("archive", "zip", plain.parent),
+    ]
+    expected = mnist.load(Path("mnist.npz"))
+    np.testing.assert_array_equal(expected.test.store[..., 0], small_mnist(50, 20)["x_test"])
+    assert {mnist.load(Path(form)).fingerprint() for form in forms} == {expected.fingerprint()}
+    assert not fashion_mnist.load(plain.parent.parent).test.labels.any()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "t10k-labels-idx1-ubyte .* is missing"),
+        (b"", "t10k-labels.* is empty"),
+        (idx_bytes(np.zeros(20, np.uint8))[:-1], "t10k-labels.* is cut short"),
+        (gzip.compress(idx_bytes(np.zeros(20, np.uint8)))[:-9], "t10k-labels.* is cut short"),
+        (b"<html>Not found</html>", "t10k-labels.* is not an IDX file"),
+        (idx_bytes(np.zeros(19, np.uint8)), "t10k-labels.* 20 images and 19 labels"),
+        (idx_bytes(np.full(20, 10, np.uint8)), "t10k-labels.* label 10"),
+    ],
+)
+def test_bad_idx_files_are_named(tmp_path, content, message):
+    path = write_idx(tmp_path) / "t10k-labels-idx1-ubyte"
+    path.unlink() if content is None else path.write_bytes(content)
+    with pytest.raises(DataError, match=message):
+        mnist.load(tmp_path)
+
+
+@given(st.sampled_from([b"", b"\0\0\x08\1", b"\0\0\x08\3", b"\x1f\x8b"]), st.binary(max_size=20))
+def test_idx_reader_gives_back_the_file_or_refuses(tmp_path_factory, start, rest):
+    path = tmp_path_factory.getbasetemp() / "idx"
+    path.write_bytes(start + rest)
+    with contextlib.suppress(DataError):
+        assert idx_bytes(idx.read_idx(path)) == start + rest
+
+
+def write_cifar(folder, layout, protocol=None):
+    folder.mkdir(parents=True)
+    for seed, name in enumerate(layout.files):
+        records = np.random.default_rng(seed).integers(0, 256, (6, 3072 + layout.label_bytes), "u1")
+        records[:, layout.label_bytes - 1] %= len(layout.classes)
+        if protocol is None:
+            records.tofile(folder / f"{name}.bin")
+        else:
+            labels = records[:, layout.label_bytes - 1].tolist()
+            batch = {b"data": records[:, -3072:].copy(), layout.label_key.encode(): labels}
+            (folder / name).write_bytes(pickle.dumps(batch, protocol))
+    return folder
+
+
+@pytest.mark.parametrize("source", [cifar10, cifar100])
+def test_cifar_agrees_with_numpy_in_every_form(tmp_path, source):
+    layout = source.LAYOUT
+    folder = write_cifar(tmp_path / "parent*" / "batches", layout)
+    dataset = source.load(folder)
+    rows = np.concatenate([np.fromfile(folder / f"{name}.bin", np.uint8) for name in layout.files])
+    rows = rows.reshape(-1, 3072 + layout.label_bytes)
+    images = rows[:, -3072:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    assert np.concatenate([dataset.train.store, dataset.test.store]).tobytes() == images.tobytes()
+    assert [*dataset.train.labels, *dataset.test.labels] == list(rows[:, -3073])
+    assert len(set(dataset.classes)) == int(source.__name__.rpartition("cifar")[2])
+
+    archive = Path(shutil.make_archive("downloads/cifar", "gztar", folder.parent))
+    pickles = [write_cifar(tmp_path / f"py{n}", layout, n) for n in (2, 4, 5)]
+    for form in (folder.parent, archive, archive.parent, *pickles):
+        assert source.load(form).fingerprint() == dataset.fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.unlink(), "is missing"),
+        (lambda path: os.truncate(path, 0), "is empty"),
+        (lambda path: os.truncate(path, 5000), "is cut short"),
+        (lambda path: os.truncate(path, 2 * 3073), "has 2 records instead of 6"),
+        (lambda path: path.write_bytes(b"\x0a" * 6 * 3073), "label 10"),
+    ],
+)
+def test_bad_cifar_files_are_named(tmp_path, damage, message):
+    damage(write_cifar(tmp_path / "c", cifar10.LAYOUT) / "data_batch_3.bin")
+    with pytest.raises(DataError, match=f"data_batch_3.bin.*{message}"):
+        cifar10.load(tmp_path)
+
+
+def test_a_pickle_runs_no_code(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, ("made",)
+
+    folder = write_cifar(tmp_path / "c", cifar10.LAYOUT, protocol=2)
+    (folder / "test_batch").write_bytes(pickle.dumps(MakesAFolder()))
+    with pytest.raises(DataError, match="test_batch.*not allowed"):
+        cifar10.load(folder)
+    assert not Path("made").exists()
+
+
+class Files(http.server.SimpleHTTPRequestHandler):
+    def copyfile(self, source, target):
+        content = source.read()
+        target.write(content[: len(content) // 2] if "cut" in self.path else content)
+
+
+@pytest.fixture
+def url(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    handler = functools.partial(Files, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+def test_download_happens_once(url, tmp_path, monkeypatch):
+    files = write_idx(tmp_path / "site", suffix=".gz", encode=gzip.compress)
+    sums = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files.iterdir()}
+    monkeypatch.setattr(fashion_mnist, "URL", url + "site/")
+    monkeypatch.setattr(fashion_mnist, "SHA256", sums)
+    leftover = download.cache_dir("fashion_mnist") / "tmpkilled"
+    leftover.write_bytes(b"half")
+    assert len(fashion_mnist.load().train) == 50 and not leftover.exists()
+    shutil.rmtree(files)
+    assert len(fashion_mnist.load().train) == 50
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("wrong", "checksum"), ("cut", "connection"), ("absent", "404")]
+)
+def test_failed_download_leaves_nothing_and_says_what_to_do(url, name, cause):
+    Path("wrong").write_bytes(b"other")
+    Path("cut").write_bytes(b"right")
+    with pytest.raises(DataError) as refusal:
+        download.fetch("set", url, {name: hashlib.sha256(b"right").hexdigest()})
+    folder = download.cache_dir("set")
+    assert all(part in str(refusal.value) for part in (cause, url + name, str(folder)))
+    assert {path.name for path in folder.iterdir()} <= {".lock"}

@@ -1,0 +1,65 @@
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+
+import flags
+from tests.helpers import ROOT
+
+OURS = {"estimators", "flags", "input_fns", "model_fns", "benchmarks", "tests", "torch"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "allowed"),
+    [
+        ("input_fns/**/*.py", {"input_fns"}),
+        ("model_fns/**/*.py", {"model_fns"}),
+        ("flags.py", {"input_fns", "model_fns"}),
+        ("estimators/**/*.py", {"estimators", "flags", "input_fns", "model_fns"}),
+    ],
+)
+def test_imports_point_one_way(pattern, allowed):
+    imported = set()
+    for path in ROOT.glob(pattern):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.split(".")[0])
+    assert imported & OURS == allowed
+
+
+@pytest.mark.parametrize(
+    ("argument", "status"), [("--help", 0), ("--epochs=x", 2), ("--nonsense", 2), ("evaluate", 1)]
+)
+def test_help_and_early_errors_leave_tensorflow_unloaded(argument, status):
+    command = [sys.executable, "-X", "importtime", "-m", "estimators.main", argument]
+    result = subprocess.run(
+        command, cwd=ROOT / "docs", env={"PYTHONPATH": ROOT}, capture_output=True
+    )
+    assert result.returncode == status
+    assert b"| absl" in result.stderr
+    assert b"tensorflow" not in result.stderr and b"Traceback" not in result.stderr
+
+
+def test_every_flag_is_in_the_help_and_the_manual():
+    manual = (ROOT / "docs" / "flags.md").read_text()
+    for name in flags.FLAGS:
+        assert f"--{name} " in flags.help_text()
+        assert f"`--{name}`" in manual
+
+
+def test_python_examples_in_the_manual_run(tmp_path):
+    from tests.helpers import write_classes
+
+    write_classes(tmp_path / "photos")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
+    names = {}
+    for block in blocks:
+        exec(block, names)
+    assert names["score"]["accuracy"] == names["again"]["accuracy"] == 1
+    assert {row["label"] for row in names["rows"]} == {"red"}
+    assert names["metrics"]["accuracy"] > 0.9
+    assert len(names["first"]["probabilities"]) == 10
