@@ -67,7 +67,9 @@ def in_turn(
     results: dict[str, list[Result]] = {name: [] for name in contenders}
     for seed in range(rounds):
         for name, contender in contenders.items():
-            results[name].append(contender(seed))
+            results[name].append(result := contender(seed))
+            accuracy = result.printed.get("accuracy", "")
+            print(f"({name}, round {seed}: {result.seconds:.1f} s {accuracy})", file=sys.stderr)
     return results
 
 

@@ -55,10 +55,12 @@ def classic(name):
 
 
 class Trainer:
-    def __init__(self, network, tuned, **adam):
+    def __init__(self, network, tuned, groups=None, **adam):
         self.layout = torch.channels_last if tuned else torch.contiguous_format
         self.network, self.low_precision = network.to(memory_format=self.layout), tuned and BFLOAT16
-        self.optimizer = torch.optim.Adam(network.parameters(), fused=tuned or None, **adam)
+        self.optimizer = torch.optim.Adam(
+            groups or network.parameters(), fused=tuned or None, **adam
+        )
 
     def logits(self, images):
         with torch.autocast("cpu", torch.bfloat16, self.low_precision):
@@ -173,9 +175,11 @@ def finetune(seed, folder, epochs, side=224, peak=1e-3):
 
     images, labels = load("train")
     order = torch.cat([torch.randperm(len(labels)) for _ in range(int(epochs))]).split(16)[:-1]
-    trainer = Trainer(pretrained_resnet18(len(classes)), tuned=True)
+    network = pretrained_resnet18(len(classes))
+    groups = [{"params": part.parameters()} for part in (network[:-1], network.fc)]
+    trainer = Trainer(network.eval(), True, groups)  # ImageNet's statistics beat a small batch's
     batches = ((torch.stack([*map(augmented, images[rows])]), labels[rows]) for rows in order)
-    trainer.fit(batches, len(order), float(peak))
+    trainer.fit(batches, len(order), [float(peak), 20 * float(peak)])  # the new head learns faster
     return trainer.accuracy(*load("val"), 16)
 
 

@@ -11,7 +11,7 @@ from input_fns import DataError
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
     try:
-        with np.lib.npyio.NpzFile(str(path), allow_pickle=False) as archive:
+        with np.lib.npyio.NpzFile(path) as archive:  # type: ignore[arg-type]
             return {name: np.asarray(archive[name]) for name in archive.files}
     except FileNotFoundError as error:
         raise DataError(f"{path} does not exist.") from error

@@ -19,7 +19,7 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 
 def fast(task: Task) -> Recipe:
-    return tuned_adam(task, epochs=0.9, batch_size=128, learning_rate=5e-4)
+    return tuned_adam(task, epochs=1.2, batch_size=128, learning_rate=4e-4)
 
 
 def classic(task: Task) -> Recipe:

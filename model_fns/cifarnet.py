@@ -18,7 +18,7 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 
 def fast(task: Task) -> Recipe:
-    recipe = tuned_adam(task, epochs=2.5, batch_size=128, learning_rate=2e-3)
+    recipe = tuned_adam(task, epochs=2.5, batch_size=128, learning_rate=1.5e-3)
     return replace(recipe, crop=_crop(task), shift=0, weight_decay=0.05)
 
 

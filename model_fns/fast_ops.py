@@ -56,7 +56,9 @@ def spectral_conv(x: tf.Tensor, kernel: tf.Tensor, pad: int) -> tf.Tensor:
     return tf.reshape(pixels, [-1, out_height, out_width, filters])
 
 
-def spectral_pays(x: tf.Tensor, kernel: tf.Tensor, pad: int, batch_size: int) -> bool:
+def spectral_pays(
+    x: tf.Tensor, kernel: tf.Tensor, pad: int, batch_size: int, training: bool
+) -> bool:
     """Compares multiplications an image, with memory traffic counted at its measured price."""
     _, height, width, channels = x.shape
     size, _, _, filters = kernel.shape
@@ -64,7 +66,9 @@ def spectral_pays(x: tf.Tensor, kernel: tf.Tensor, pad: int, batch_size: int) ->
     terms = 1.5 * (height + pad) * (width + pad)
     products = channels * filters * (1 + 48 / batch_size)
     transforms = (height * width + 64) * (channels + filters)
-    return bool(terms * (products + transforms) < 1.1 * outputs * size * size * channels * filters)
+    direct = outputs * size * size * channels * filters
+    # Forwards, oneDNN's convolution beats its matrix product. Its filter gradient does not.
+    return bool(terms * (products + transforms) < direct * (1.2 if training else 0.6))
 
 
 @functools.cache

@@ -23,7 +23,7 @@ from model_fns.recipe import Recipe, Task
 from model_fns.spec import build_model_fn
 
 LAYER = re.compile(r"([CWRGD])(\d*)x?(\d*)(s?)(v?)( P)?")
-GARMENT_LAYOUT = "W3x32v P C3x64 P C3x128 D128"
+GARMENT_LAYOUT = "W3x32v P C3x64 P C3x128 C3x128 P D128"
 
 
 def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
@@ -65,22 +65,22 @@ def _whitening(size: int, channels: int) -> np.ndarray:
 
 def fast(task: Task) -> Recipe:
     if task.kind == "digit":
-        return _recipe(task, "W6x32sv P C3x64v C3x64v", epochs=1, weight_decay=0.2)
+        return _recipe(task, "W6x32sv P C3x64v C3x64v", epochs=0.8, weight_decay=0.2)
     if not task.photos:
-        return _recipe(task, _sized(task, 32, "C3x64 P C3x128 D128"), epochs=4)
-    layout = _sized(task, 64, "C3x128 P C3x128 C3x256 P R3 G")
-    return _recipe(task, layout, epochs=10.5, learning_rate=0.15, weight_decay=0.04)
+        return _recipe(task, _sized(task, 32, "C3x64 P C3x128 C3x128 P D128"), epochs=5)
+    layout = _sized(task, 32, "C3x96 P C3x128 R3 C3x256 P R3 G")
+    return _recipe(task, layout, epochs=15, batch_size=512, weight_decay=0.025)
 
 
 def best(task: Task) -> Recipe:
     if task.kind == "digit":
         layout = "W5x32v P C3x64 P C3x128 C3x128 P D128"
-        return replace(_recipe(task, layout, epochs=8), shift=1, warp=0.15)
+        return replace(_recipe(task, layout, epochs=6.5), shift=1, warp=0.15)
     if not task.photos:
         return replace(_recipe(task, _sized(task, 32, "C3x64 R3 C3x128 P R3 D256"), 20), shift=1)
-    layout = _sized(task, 64, "R3 C3x192 P R3 C3x384 P R3 G")
-    recipe = _recipe(task, layout, epochs=30, learning_rate=0.1, weight_decay=0.03)
-    return replace(recipe, shift=task.side // 10)
+    layout = _sized(task, 64, "C3x128 P C3x192 R3 C3x384 P R3 G")
+    recipe = _recipe(task, layout, epochs=38, batch_size=512, weight_decay=0.02)
+    return replace(recipe, shift=task.side // 8, warp=0.1)
 
 
 def _sized(task: Task, filters: int, top: str) -> str:
@@ -94,15 +94,15 @@ def _sized(task: Task, filters: int, top: str) -> str:
 
 
 def _recipe(
-    task: Task, layout: str, epochs: float, learning_rate: float = 0.1, weight_decay: float = 0.1
+    task: Task, layout: str, epochs: float, batch_size: int = 256, weight_decay: float = 0.1
 ) -> Recipe:
-    batch_size = task.batch_size(256)
+    batch_size = task.batch_size(batch_size)
     return Recipe(
         layout=layout,
-        steps=task.steps(epochs, batch_size, at_least=200),
+        steps=task.steps(epochs, batch_size, at_least=150),
         batch_size=batch_size,
         optimizer="muon",
-        learning_rate=learning_rate * (batch_size / 256) ** 0.5,
+        learning_rate=0.1 * (batch_size / 256) ** 0.5,
         schedule="linear",
         momentum=0.7,
         beta2=0.95,

@@ -58,7 +58,9 @@ class Layers:
         x, kernel = tf.cast(x, self.dtype), tf.cast(kernel, self.dtype)
         pad = size // 2 if padding == "SAME" else 0
         plain = self.stock_ops or stride > 1 or size % 2 == 0
-        if not plain and fast_ops.spectral_pays(x, kernel, pad, self.recipe.batch_size):
+        if not plain and fast_ops.spectral_pays(
+            x, kernel, pad, self.recipe.batch_size, self.training
+        ):
             return fast_ops.spectral_conv(x, kernel, pad)
         return tf.nn.conv2d(x, kernel, stride, padding)
 

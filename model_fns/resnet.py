@@ -83,17 +83,18 @@ def fast(task: Task) -> Recipe:
     and cheaper, so they get longer and at a higher rate.
     """
     batch_size, enlarged = task.batch_size(32), task.side < 128
-    epochs = 4 if enlarged else np.clip(task.examples / 250, 1, 4)
-    seen = np.clip(epochs * task.examples, 200, max(20_000, task.examples))
+    epochs = 4 if enlarged else min(task.examples / 500, 4)
+    seen = np.clip(epochs * task.examples, 100, max(20_000, task.examples))
     return Recipe(
         steps=int(seen // batch_size),
         batch_size=batch_size,
-        learning_rate=1.5e-3 if enlarged else 5e-4,
+        learning_rate=1.5e-3 if enlarged else 1e-4 * max(1, epochs),
         schedule="linear",
         beta2=0.99,
         label_smoothing=0.1,
         shift=task.side // 8,
         mirror=task.mirror,
+        mirrored_views=enlarged,
         pretrained=True,
         frozen_stages=3,
         resize=128 if enlarged else 0,

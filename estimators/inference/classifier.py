@@ -1,4 +1,4 @@
-"""A trained network, ready for images. It computes in float32, as exports do."""
+"""A trained network, ready for images. By default it computes in float32, as exports do."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,10 +26,11 @@ class Classifier:
         weights: Weights,
         *,
         portable: bool = False,  # only operations that every runtime has
+        precision: str = "float32",
         new_head: bool = False,  # `weights` has none, and only embeddings will be asked for
     ) -> None:
         self._batch_size = inference_batch_size(settings)
-        params = settings.model_params(stock_ops=portable or machine.has_gpu())
+        params = settings.model_params(stock_ops=portable or machine.has_gpu(), precision=precision)
         with tf.Graph().as_default():
             self._images = v1.placeholder(tf.uint8, [None, *settings.frame.shape], INPUT)
             model_fn = load_architecture(settings.model).model_fn

@@ -43,7 +43,7 @@ class Settings:
         if self.patience:
             epoch = self.train_examples // self.recipe.batch_size
             return min(max(epoch, 25), math.ceil(steps / 10))
-        return math.ceil(steps / min(max(steps // 250, 2), 20))
+        return math.ceil(steps / min(max(steps // 250, 2), 20)) if steps >= 20 else steps
 
     def validates_at(self, step: int) -> bool:
         return step % self.validation_steps == 0 or step == self.recipe.steps

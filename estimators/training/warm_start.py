@@ -34,7 +34,9 @@ def initial_weights(settings: Settings, train: Split) -> Weights:
     dropped = re.compile(r"global_step|.*/(Adam|Adam_1|Muon)" + ("" if keep_head else "|head/.*"))
     weights = {name: values for name, values in weights.items() if not dropped.fullmatch(name)}
     one_view = settings.with_recipe(mirrored_views=False, shifted_views=False)
-    with Classifier(one_view, weights, new_head=not keep_head) as network:
+    with Classifier(
+        one_view, weights, precision=settings.precision, new_head=not keep_head
+    ) as network:
         if keep_head:
             return weights
         say("Fitting a new head to the network's features.")
