@@ -84,7 +84,7 @@ COMMANDS = {
     "train": ("Trains or resumes, then scores. This is the default.", _TRAINING),
     "evaluate": ("Scores a run, on its own data or on other data.", ("data_dir", "json")),
     "predict": ("Classifies the files and folders in PATHS.", ("top_k", "json")),
-    "report": ("Writes report.html in the model directory.", ()),
+    "report": ("Writes report.html in the model directory.", ("data_dir",)),
     "export": ("Writes a model that runs elsewhere.", ("format", "output")),
     "serve": ("Predicts over HTTP, with a page to try it.", ("host", "port")),
     "sweep": ("Searches hyperparameters.", ("trials", "space", *_TRAINING)),

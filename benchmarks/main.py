@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import scaling, serving, training
 from benchmarks.measure import module
-from benchmarks.training import ours, twin
+from benchmarks.training import ours, ours_uncached, twin
 
 FINETUNE_EPOCHS = (1, 2, 4)
 
@@ -30,7 +30,7 @@ def races(options, cifar):
         "cifar": (options.cifar_name, {"fastnet": ours(*cifar)}),
         "cifarnet": (options.cifar_name, {"cifarnet": ours("--model=cifarnet", *cifar)}),
         "cifar-best": (options.cifar_name, {"fastnet best": ours("--recipe=best", *cifar)}),
-        "finetune": ("Photographs", {"resnet18": ours(*photos)} | whole),
+        "finetune": ("Photographs", {"resnet18": ours_uncached(*photos)} | whole),
     }
 
 

@@ -147,7 +147,7 @@ def pretrained_resnet18(classes):
     return network
 
 
-def finetune(seed, folder, epochs, side=224, peak=1e-3):
+def finetune(seed, folder, epochs, side=224, peak=3e-4):
     """Fine-tunes the whole of ResNet-18, on images that are decoded once."""
     from PIL import Image, ImageOps
 

@@ -3,7 +3,9 @@
 import functools
 import statistics
 import sys
+import tempfile
 
+from huggingface_hub.constants import HF_HUB_CACHE
 from tensorboard.compat.proto.event_pb2 import Event
 
 from benchmarks.measure import heading, in_turn, module, row, spread, timed, train
@@ -26,6 +28,17 @@ def throughput(folder):
 
 def ours(*flags):
     return lambda seed: train(*flags, f"--seed={seed}", inspect=_directory_size)
+
+
+def ours_uncached(*flags):
+    """Decodes the images in every run, as the twin does. Both keep the downloaded weights."""
+
+    def run(seed):
+        with tempfile.TemporaryDirectory() as cache:
+            environment = {"XDG_CACHE_HOME": cache, "HF_HUB_CACHE": HF_HUB_CACHE}
+            return train(*flags, f"--seed={seed}", inspect=_directory_size, **environment)
+
+    return run
 
 
 def _directory_size(folder):

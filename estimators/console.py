@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import shlex
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +36,10 @@ def say_unreadable(problems: Sequence[str]) -> None:
 def command_line(*words: str, **options: object) -> str:
     """A command that the user can paste, in the form in which they started this one."""
     as_script = Path(sys.argv[0]).name == "estimators"
-    program = ["estimators"] if as_script else ["python", "-m", "estimators.main"]
+    path = Path(sys.argv[0] if as_script else sys.executable).absolute()
+    on_path = shutil.which(path.name) == str(path)  # not so after `make train`
+    program = [shlex.quote(path.name if on_path else str(path))]
+    program += [] if as_script else ["-m", "estimators.main"]
     given = [f"--{name}={shlex.quote(str(value))}" for name, value in options.items()]
     return " ".join([*program, *words, *given])
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 from pathlib import Path
 
 from estimators.console import UserError, say, say_unreadable
@@ -23,9 +24,9 @@ def load_own(listing: Listing, frame: Frame) -> Dataset:
     return _with_remarks(source.load(listing, frame), listing)
 
 
-def load_original(settings: Settings, data_dir: str | None = None) -> Dataset:
-    """The data that a run was trained on, from where it was or from `data_dir`."""
-    data_dir = data_dir or settings.data_dir
+def load_original(settings: Settings) -> Dataset:
+    """The data that a run was trained on, which must not have changed."""
+    data_dir = settings.data_dir
     if data_dir and not Path(data_dir).exists():
         raise UserError(f"The run's data is not at {data_dir}. Say where it is with --data_dir.")
     if settings.dataset == OWN_IMAGES:
@@ -46,12 +47,15 @@ def load_for_scoring(settings: Settings, data_dir: str | None) -> tuple[Dataset,
     if data_dir is None:
         dataset = load_original(settings)
         return dataset, dataset.splits(settings.recipe.validation_share, settings.seed)[2]
+    data_dir = os.path.expanduser(data_dir)
     if settings.dataset != OWN_IMAGES:
         with contextlib.suppress(NotThere):
             dataset = load_standard(settings.dataset, data_dir)
             return dataset, dataset.test or dataset.train
     listing = source.list_images(Path(data_dir))
     dataset = source.load_for_scoring(listing, settings.frame, settings.classes)
+    if dataset.test_name == "all" and str(listing.place) == settings.data_dir:
+        say("These include the training images. Without --data_dir, only held-out ones count.")
     return _with_remarks(dataset, listing), dataset.train
 
 

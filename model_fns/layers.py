@@ -15,6 +15,7 @@ v1 = tf.compat.v1
 
 BATCH_NORM_EPSILON = 1e-5
 BATCH_NORM_MOMENTUM = 0.9
+MAX_KERNEL_WEIGHTS = 2**28  # 1 GiB, and several times that in training
 
 
 @dataclass
@@ -125,6 +126,11 @@ class Layers:
     ) -> tf.Variable:
         """A random kernel. With the `fan_in` initialiser its variance is `gain` / fan-in."""
         name = f"{layer}/kernel"
+        if math.prod(shape) > MAX_KERNEL_WEIGHTS:
+            raise ModelError(
+                f"On images this large, {name} would have {math.prod(shape):,} weights. "
+                "Lower --image_size, or use --model=fastnet."
+            )
         fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]
         variance = 2 / (fan_in + fan_out) if self.recipe.initializer == "glorot" else gain / fan_in
 

@@ -24,13 +24,15 @@ class Task:
         return min(self.height, self.width)
 
     def steps(self, epochs: float, batch_size: int, at_least: int = 300) -> int:
-        """Steps for `epochs` on 50,000 images. Smaller sets get more epochs, in less time."""
-        seen = epochs * max(self.examples, math.sqrt(self.examples * 50_000))
+        """Steps for `epochs` on 50,000 to 100,000 images. Beyond, time grows as the square root."""
+        usual = min(max(self.examples, 50_000), 100_000)
+        seen = max(epochs * math.sqrt(self.examples * usual), min(epochs, 1) * self.examples)
         return max(round(seen / batch_size), at_least)
 
     def batch_size(self, at_most: int) -> int:
-        """Smaller batches for small sets, which would otherwise get too few steps."""
-        return min(at_most, max(16, 2 ** int(math.log2(self.examples / 16))))
+        """Less for small sets, which need more steps, and for large images, to save memory."""
+        fitting = min(max(16, self.examples / 16), max(4, 2**22 / (self.height * self.width)))
+        return min(at_most, 2 ** int(math.log2(fitting)))
 
 
 @dataclass(frozen=True)

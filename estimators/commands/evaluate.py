@@ -1,7 +1,6 @@
 """`evaluate`: scores a run, on its own data or on other data."""
 
 import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +10,7 @@ from estimators.run.directory import Run
 
 def evaluate(options: Mapping[str, Any]) -> dict[str, Any]:
     run = Run.named_by(options)
-    data_dir = os.path.expanduser(options["data_dir"]) if "data_dir" in options else None
-    dataset, split = datasets.load_for_scoring(run.settings, data_dir)
+    dataset, split = datasets.load_for_scoring(run.settings, options.get("data_dir"))
     machine.load_tensorflow()
     from estimators.inference.scoring import score
 

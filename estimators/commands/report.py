@@ -12,7 +12,7 @@ from estimators.run.files import write_atomically
 def main(paths: list[str], options: Mapping[str, Any]) -> int:
     require("report", "jinja2", "matplotlib")
     run = Run.named_by(options)
-    dataset, split = datasets.load_for_scoring(run.settings, None)
+    dataset, split = datasets.load_for_scoring(run.settings, options.get("data_dir"))
     machine.load_tensorflow()
     from estimators.inference.scoring import score
     from estimators.web.report import render

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from estimators.console import UserError, say
-from estimators.run.checkpoints import BEST, LATEST, Checkpoints, Weights
+from estimators.run.checkpoints import BEST, LATEST, STATE, Checkpoints, Weights
 from estimators.run.files import write_atomically
 from estimators.run.history import History
 from estimators.run.settings import Settings
@@ -67,7 +67,7 @@ class Run:
 
     def has_progress(self) -> bool:
         checkpoints = self.checkpoints.steps(LATEST) or self.checkpoints.steps(BEST)
-        return bool(checkpoints) or (self.folder / HISTORY).exists()
+        return bool(checkpoints or self.history().validation) or (self.folder / STATE).exists()
 
     def prefers_best(self) -> bool:
         return bool(self.settings.patience) or self.history().best_is_clearly_better()

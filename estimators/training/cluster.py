@@ -5,14 +5,15 @@ import os
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
 import tensorflow as tf
 
-from estimators.console import UserError, say
+from estimators.console import Interrupted, UserError, say
 from estimators.run.settings import Settings
+from estimators.training.signals import StopRequest
 from estimators.training.tf_config import Job
 
 v1 = tf.compat.v1
@@ -22,7 +23,7 @@ OUR_COLLECTIVES = 2**20  # keys well above those that the strategy hands out
 
 
 class Cluster:
-    """With one worker, every method does nothing."""
+    """With one worker there is nothing to agree on, and no port is opened."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._left = job, threading.Event()
@@ -37,17 +38,17 @@ class Cluster:
                 return v1.distribute.MirroredStrategy(devices)
         return None
 
-    def wait_for_chief(self) -> None:
+    def wait_for_chief(self, unless: Callable[[], bool]) -> bool:
         """The chief answers only once it has put the model directory in order."""
-        if not self.is_chief:
-            _wait_for(self._job.addresses[0])
+        return _wait_for(self._job.addresses[0], unless)
 
-    def join(self, step: int, settings: Settings) -> None:
+    def join(self, step: int, settings: Settings, stop: StopRequest) -> None:
         """Starts watching the others, and checks that all are about to train the same thing."""
         if not self.others:
             return
         for address in self.others:
-            _wait_for(address)
+            if not _wait_for(address, unless=lambda: bool(stop.signal)):
+                raise Interrupted(stop.signal, "Stopped while waiting for the other workers.")
             threading.Thread(target=self._watch, args=[address], daemon=True).start()
         shared = (settings.model, settings.fingerprint, settings.recipe, settings.seed)
         own = [step, zlib.crc32(repr(shared).encode())]
@@ -119,9 +120,12 @@ def _local_replicas() -> list[str]:
     return [device.name for device in devices]
 
 
-def _wait_for(address: str) -> None:
+def _wait_for(address: str, unless: Callable[[], bool]) -> bool:
+    """True once the worker answers, or False once there is no point in waiting."""
     began, announced = time.monotonic(), False
     while not _answers(address, 2):
+        if unless():
+            return False
         waited = time.monotonic() - began
         if waited > SECONDS_TO_START:
             raise UserError(f"The worker at {address} did not start within {SECONDS_TO_START} s.")
@@ -129,6 +133,7 @@ def _wait_for(address: str) -> None:
             announced = True
             say(f"Waiting for the worker at {address}.")
         time.sleep(0.1)
+    return True
 
 
 def _answers(address: str, seconds: float) -> bool:

@@ -53,7 +53,7 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
         self.step = start
 
     def begin(self) -> None:
-        self._cluster.join(self.step, self._run.settings)
+        self._cluster.join(self.step, self._run.settings, self._stop)
         self._variables = {v.name.removesuffix(":0"): v.read_value() for v in v1.global_variables()}
         self._loss = v1.get_collection(v1.GraphKeys.LOSSES)[-1]
         self._own_reason = v1.placeholder(tf.int32, [])
@@ -110,7 +110,7 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
         weights = session.run(self._variables)
         if not all(np.isfinite(values).all() for values in weights.values()):
             raise Diverged(self.step, self._run.settings.recipe.learning_rate)
+        self._history.save()  # first, as a history that runs ahead can be rewound
         self._run.checkpoints.write(LATEST, weights)
-        self._history.save()
         now = time.monotonic()
         self._next_save = now + max(SECONDS_BETWEEN_SAVES, (now - began) / MAX_SHARE_SPENT_SAVING)

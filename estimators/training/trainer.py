@@ -48,8 +48,7 @@ def fit(plan: Plan, job: Job = Job(), should_prune: Pruner = lambda _: False) ->
         _follow(run, train, cluster)
         return
 
-    fresh = not plan.saved or not run.has_progress()
-    weights = initial_weights(settings, train) if fresh else {}
+    weights = {} if run.checkpoints.steps(LATEST) else initial_weights(settings, train)
     with exclusive(run.folder):
         if saved_settings(run.folder) != plan.saved:
             raise UserError(f"Another process has just started a run in {run.folder}.")
@@ -112,11 +111,15 @@ def _lead(
 def _follow(run: Run, train: Split, cluster: Cluster) -> None:
     """A worker other than the chief, which only reads the model directory."""
     settings = run.settings
-    newest = max(run.checkpoints.steps(LATEST), default=0)
-    if _finished(settings, newest, run.history()) and run.checkpoints.read(LATEST, newest):
+
+    def finished() -> bool:
+        newest = max(run.checkpoints.steps(LATEST), default=0)
+        done = _finished(settings, newest, run.history())
+        return done and bool(run.checkpoints.read(LATEST, newest))
+
+    if not cluster.wait_for_chief(unless=finished):
         say(f"{run.folder} is finished.")
         return
-    cluster.wait_for_chief()
     start = max(run.checkpoints.steps(LATEST), default=0)
     weights = {} if start else initial_weights(settings, train)
     with plain_path(run.folder) as folder, stop_on_signals() as stop:

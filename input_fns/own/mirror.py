@@ -12,7 +12,7 @@ from input_fns.data import Split
 from input_fns.decode import to_image
 
 SIDE, PATCH, FILTERS = 24, 5, 16
-MAX_EACH_CLASS, MIN_EACH_CLASS, MAX_IN_ALL = 100, 20, 1000
+MAX_EACH_CLASS, MIN_EACH_CLASS, MAX_IN_ALL = 100, 40, 1000
 TELLING_ACCURACY = 0.8
 
 

@@ -48,7 +48,7 @@ def test_signals_and_kills_end_on_the_same_weights(flags, reference):
         process.send_signal(number)
         _, err = process.communicate()
     assert process.returncode == 130 and "Resuming from model.ckpt-50" in err
-    assert "To resume:\n  python -m estimators.main --model_dir=run" in err
+    assert re.search(r"To resume:\n.*python.* -m estimators.main --model_dir=run\n", err)
     assert start("--model_dir=run").wait() == 0
     assert same_weights("run", reference) and history(Path("run")) == history(reference)
 

@@ -21,7 +21,7 @@ def test_a_killed_sweep_finishes_and_its_command_trains_the_best(cli, small_data
     ]
     folder = Path("runs/sweep-examples.tiny-mnist")
     process = start(*sweep)
-    wait_until((folder / "trial-001/history.json").exists, process)
+    wait_until((folder / "trial-001/checkpoint").exists, process)
     process.kill()
     process.wait()
 

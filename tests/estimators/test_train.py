@@ -21,7 +21,7 @@ def test_a_run_prints_its_score_and_no_noise(small_data):
     score = json.loads(out)
     assert (score["split"], score["examples"], score["global_step"]) == ("test", 300, 85)
     assert score["accuracy"] > 0.9 and score["model_dir"] == "runs/lenet-mnist"
-    starts = ("Training", "1,800 images", "85 steps", "step ", "Using", "To see", "  python")
+    starts = ("Training", "1,800 images", "85 steps", "step ", "Using", "To see", "  ")
     assert all(line.startswith(starts) for line in err.splitlines()), err
     assert "images/s" in err and "left" in err and "validation accuracy" in err and "\r" not in err
 

@@ -98,7 +98,7 @@ assert estimators.train(model_dir="norms", data_dir="{small_data}", train_steps=
 def test_a_killed_worker_ends_the_job_and_any_number_can_resume(workers):
     flags = ["--model_dir=run", "--train_steps=160", "--checkpoint_steps=40", "--json"]
     chief, other = workers(flags, flags)
-    wait_until(Path("run/history.json").exists, chief)
+    wait_until(Path("run/checkpoint").exists, chief)
     other.kill()
     statuses, _, errs = finish([chief])
     assert statuses == [1] and "Start the workers again" in errs[0]
