@@ -1,10 +1,13 @@
-"""PyTorch programs that do what the product does. "tuned" is channels last, bfloat16, fused Adam.
+"""PyTorch programs that do what the product does.
+
+"tuned" is channels last, bfloat16, fused Adam, and an allocator that keeps its memory.
 
 python -m benchmarks.torch_twins steps MODEL default|tuned
 python -m benchmarks.torch_twins mnist SEED default|tuned
 python -m benchmarks.torch_twins finetune SEED FOLDER EPOCHS
 """
 
+import ctypes
 import json
 import os
 import statistics
@@ -19,6 +22,7 @@ from torch import nn
 from torch.nn import functional
 
 MNIST = Path(__file__).parent.parent / "input_fns" / "mnist_data" / "mnist.npz"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 BFLOAT16 = torch.cpu._is_avx512_bf16_supported() and "ONEDNN_MAX_CPU_ISA" not in os.environ
 
 
@@ -56,6 +60,9 @@ def classic(name):
 
 class Trainer:
     def __init__(self, network, tuned, groups=None, **adam):
+        if tuned and sys.platform == "linux":  # page faults can take half of a small step
+            ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+            ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**30)
         self.layout = torch.channels_last if tuned else torch.contiguous_format
         self.network, self.low_precision = network.to(memory_format=self.layout), tuned and BFLOAT16
         self.optimizer = torch.optim.Adam(

@@ -35,6 +35,7 @@ class AdamW(tf.compat.v1.train.AdamOptimizer):
         self._kept = 1 - rate * recipe.weight_decay if recipe.weight_decay else None
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
+        grad = tf.cast(grad, tf.float32)
         if self._kept is None or var.shape.rank < 2:
             return super()._resource_apply_dense(grad, var)
         with tf.control_dependencies([grad]):
@@ -57,6 +58,7 @@ class Muon(tf.compat.v1.train.AdamOptimizer):
             self._zeros_slot(var, "velocity", "Muon")
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
+        grad = tf.cast(grad, tf.float32)
         if not _is_hidden_kernel(var):
             return super()._resource_apply_dense(grad, var)
         slot = self.get_slot(var, "velocity")

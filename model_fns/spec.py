@@ -134,6 +134,8 @@ def _train_op(layers: Layers, objective: tf.Tensor) -> tf.Operation:
     gradients = optimizer.compute_gradients(objective)
     if dead := [variable.name for gradient, variable in gradients if gradient is None]:
         raise ModelError(f"The network's output does not depend on {', '.join(dead)}.")
+    if tf.distribute.has_strategy():  # bfloat16 gradients have no more digits than this to send
+        gradients = [(tf.cast(gradient, layers.dtype), v) for gradient, v in gradients]
     updates = [optimizer.apply_gradients(gradients, global_step=step)]
     if layers.moving_statistics:
         # A plain mean over the first steps, so that the starting values leave no trace.
