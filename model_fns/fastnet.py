@@ -65,7 +65,9 @@ def _whitening(size: int, channels: int) -> np.ndarray:
 
 def fast(task: Task) -> Recipe:
     if task.kind == "digit":
-        return _recipe(task, "W6x32sv P C3x64v C3x64v", epochs=0.8, weight_decay=0.2)
+        return _recipe(
+            task, "W6x32sv P C3x64v C3x64v", epochs=0.85, batch_size=512, weight_decay=0.2
+        )
     if not task.photos:
         return _recipe(task, _sized(task, 32, "C3x64 P C3x128 C3x128 P D128"), epochs=5)
     layout = _sized(task, 32, "C3x96 P C3x128 R3 C3x256 P R3 G")
@@ -99,7 +101,7 @@ def _recipe(
     batch_size = task.batch_size(batch_size)
     return Recipe(
         layout=layout,
-        steps=task.steps(epochs, batch_size, at_least=150),
+        steps=task.steps(epochs, batch_size, at_least=100),
         batch_size=batch_size,
         optimizer="muon",
         learning_rate=0.1 * (batch_size / 256) ** 0.5,

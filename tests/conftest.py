@@ -69,7 +69,7 @@ def small_data(tmp_path_factory):
 def digit_run(tmp_path_factory):
     """A finished run on MNIST, not to be changed."""
     folder = tmp_path_factory.mktemp("runs") / "digits"
-    estimators.train(model_dir=folder, train_steps=120)
+    estimators.train(model_dir=folder, train_steps=120, batch_size=256)
     return folder
 
 
