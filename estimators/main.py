@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import os
 import signal
 import sys
@@ -55,6 +56,8 @@ def _main_then_exit(arguments: Sequence[str]) -> None:
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names in any script, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     sys.path.append(os.getcwd())  # so that the installed script finds --model=my.module too
     app.run(_main_then_exit, flags_parser=_keep_arguments)
 

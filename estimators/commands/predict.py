@@ -1,7 +1,6 @@
 """`predict`: classifies files and folders."""
 
 import csv
-import io
 import json
 import os
 import sys
@@ -44,8 +43,6 @@ def predict(paths: list[str], options: Mapping[str, Any]) -> Iterator[dict[str, 
 
 
 def main(paths: list[str], options: Mapping[str, Any]) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     table, failed = csv.writer(sys.stdout, lineterminator="\n"), 0
     for count, row in enumerate(predict(paths, options)):
         if not count and not options.get("json"):

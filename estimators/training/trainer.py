@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from estimators.training.signals import StopRequest, stop_on_signals
 from estimators.training.tf_config import Job
 from estimators.training.validation import Abandoned, Validation
 from estimators.training.warm_start import initial_weights
+from input_fns import OWN_IMAGES
 from input_fns.data import Split
 from input_fns.pipeline import Augmentation, train_input_fn
 from model_fns import load_architecture
@@ -194,6 +196,8 @@ def _introduce(run: Run, held_out: int, start: int, restarted: bool) -> None:
         f"{'' if recipe.mirror else 'not '}mirrored; {held_out:,} more for validation\n"
         f"{recipe.steps:,} steps of {recipe.batch_size} images ({settings.epochs:.1f} epochs)"
     )
+    if settings.dataset == OWN_IMAGES:
+        say(f"Classes: {textwrap.shorten(', '.join(settings.classes), 200, placeholder=' ...')}")
     if start:
         say(f"Resuming from {LATEST}-{start}, the newest whole checkpoint.")
     elif restarted:

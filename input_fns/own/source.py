@@ -14,7 +14,13 @@ from input_fns.own.arrays import list_arrays
 from input_fns.own.cache import decoded
 from input_fns.own.folders import list_folders
 from input_fns.own.listing import Listing, is_data, natural_order
-from input_fns.own.table import TABLE_SUFFIXES, NoLabels, list_table, split_named_in
+from input_fns.own.table import (
+    TABLE_SUFFIXES,
+    NoLabels,
+    list_table,
+    merge_spellings,
+    split_named_in,
+)
 
 MAX_CLASSES = 5000
 
@@ -135,6 +141,7 @@ def _list_tables(tables: list[Path], place: Path) -> Listing:
             if split == "train":
                 raise
             listing.notes.append(f"Not using {table}: it has no labels.")
+    merge_spellings(listing)
     return listing
 
 

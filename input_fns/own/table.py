@@ -6,6 +6,7 @@ import functools
 import io
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 import charset_normalizer
@@ -15,7 +16,7 @@ from input_fns.own.listing import SPLIT_NAMES, Listing, clean, walk
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_TABLE_BYTES = 2**30
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target", "y")
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage")
 ROWS_TO_PROBE = 200
@@ -97,6 +98,20 @@ def list_table(table: Path, listing: Listing, split: str = "train") -> None:
             raise DataError(f"{where}: the split must be train, val or test.")
         if first_line == line:
             listing.add(found[0], label, part)
+
+
+def merge_spellings(listing: Listing) -> None:
+    """Typed labels vary: "Cat" and "cat." become whichever is commoner. "a" and "A" stay apart."""
+
+    def key(label: str) -> str:
+        bare = unicodedata.normalize("NFKC", label).rstrip(".\0")
+        return bare.casefold() if len(bare) > 1 else label
+
+    usual: dict[str, str] = {}
+    counts = collections.Counter(listing.labels).most_common()
+    spelling = {label: usual.setdefault(key(label), label) for label, _ in counts}
+    listing.notes += [f"Reading '{a}' as '{b}'." for a, b in spelling.items() if a != b]
+    listing.labels = [spelling[label] for label in listing.labels]
 
 
 def _find_paths(table: Path, index: FileIndex) -> tuple[list[Row], int]:

@@ -163,6 +163,13 @@ def test_kaggle_layout_with_leading_zeros_lost(rows, clean):
     assert load("kaggle").fingerprint() == clean
 
 
+def test_typed_labels_are_merged_but_letters_are_not(rows):
+    typed = ["кошка", "Кошка", "кошка.", "кошка", "a", "A"]
+    pairs = [(path, label) for (path, _), label in zip(rows, typed)]
+    Path("data/labels.csv").write_bytes(table(encoding="cp1251")(pairs))
+    assert load("data/labels.csv").classes == ("A", "a", "кошка")
+
+
 def test_rows_without_a_file_or_a_label_are_listed(rows, clean):
     picture(99).save("data/extra.png")
     Path("data/labels.csv").write_bytes(table()([*rows, ("extra.png", ""), ("red/000.png", "red")]))
