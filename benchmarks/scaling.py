@@ -30,7 +30,7 @@ def job(workers, flags):
 
 
 def run(rounds, cifar):
-    flags = [*cifar, "--train_steps=30"]
+    flags = [*cifar, "--train_steps=19"]
     results = in_turn({n: lambda _, n=n: job(n, flags) for n in (1, 2)}, rounds)
     rates = {n: [r.printed["images_per_second"] for r in runs] for n, runs in results.items()}
     heading("fastnet on CIFAR-10, one core a worker", "Workers", "Images a second", "Speed-up")

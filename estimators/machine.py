@@ -47,7 +47,8 @@ def session_config() -> Any:
 def cause_of(error: Exception) -> str:
     """An error's message, without the graph's traceback that TensorFlow puts round it."""
     lines = getattr(error, "message", str(error)).splitlines()
-    return next((line for line in reversed(lines) if line[:1].strip()), repr(error))
+    plain = [line for line in lines if line[:1].strip() and not line.startswith("Hint:")]
+    return plain[-1] if plain else repr(error)
 
 
 def has_gpu() -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from estimators.console import UserError, say
-from estimators.machine import load_tensorflow
+from estimators.machine import cause_of, load_tensorflow
 from estimators.run.files import PARTIAL, plain_path, publish, write_atomically
 
 Weights = dict[str, np.ndarray]
@@ -144,4 +144,7 @@ def _save(prefix: Path, weights: Weights) -> None:
             shape_and_slices=[""] * len(names),
             tensors=tensors,
         )
-        session.run(save, {t: weights[name] for t, name in zip(tensors, names, strict=True)})
+        try:
+            session.run(save, {t: weights[name] for t, name in zip(tensors, names, strict=True)})
+        except tf.errors.OpError as error:  # Estimator takes some of these for the end of input
+            raise OSError(cause_of(error).rpartition("; ")[2]) from error

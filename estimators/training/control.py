@@ -93,7 +93,9 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
                 self._validate(self._validation, run_context)
 
     def end(self, session: tf.compat.v1.Session) -> None:
-        """The last step has been saved already."""
+        """The last step has been saved already, unless Estimator ended the loop by itself."""
+        if not self._stop.reason and self.step < self._run.settings.recipe.steps:
+            raise OSError(f"a read or a write failed after step {self.step:,}")
 
     def _validate(self, validation: Validation, run_context: Any) -> None:
         for listener in self._listeners:

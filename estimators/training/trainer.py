@@ -35,6 +35,7 @@ FILE_ERRORS = (
     tf.errors.ResourceExhaustedError,
     tf.errors.PermissionDeniedError,
     tf.errors.FailedPreconditionError,
+    tf.errors.OutOfRangeError,
     tf.errors.UnknownError,
 )
 

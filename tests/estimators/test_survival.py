@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import estimators
+from estimators import machine
 from estimators.run.checkpoints import BEST, DATA, INDEX, LATEST, Checkpoints
 from estimators.training import control
 from tests.helpers import contents, history, latest_weights, same_weights, start, wait_until
@@ -160,6 +162,13 @@ def test_a_crash_between_any_two_file_operations_leaves_a_whole_checkpoint(tmp_p
                 done = step
         assert Checkpoints(folder).recover(0) in (done, done + 1)
         assert not (folder / "damaged").exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux")
+def test_a_full_disk_is_not_taken_for_a_lack_of_memory():
+    with tf.Graph().as_default(), pytest.raises(tf.errors.OpError) as failure:
+        tf.compat.v1.Session().run(tf.io.write_file("/dev/full", "text"))
+    assert machine.cause_of(failure.value).endswith("No space left on device")
 
 
 def test_a_write_that_fails_loses_nothing(run):
