@@ -1,6 +1,13 @@
+import sys
 from pathlib import Path
 
 from setuptools import find_packages, setup
+
+if sys.version_info >= (3, 12):
+    sys.exit(
+        "This package needs Python 3.10 or 3.11, as TensorFlow 2.15 does. `make train` finds or "
+        "fetches one; or make an environment with: uv venv --seed --python 3.11"
+    )
 
 EXTRAS = {
     "report": ["jinja2>=3.1", "matplotlib>=3.8"],
@@ -30,7 +37,8 @@ setup(
     py_modules=["flags"],
     package_data={"input_fns": ["mnist_data/*"], "estimators.web": ["*.html"]},
     install_requires=[
-        "tensorflow==2.15.1",
+        # With the marker, pip on a later Python names the version as the cause.
+        "tensorflow==2.15.1; python_version < '3.12'",
         "tensorflow-estimator==2.15.0",
         "absl-py>=1.4",
         "numpy>=1.24,<2",
