@@ -1,10 +1,12 @@
 """The layers that networks are written in: float32 weights, and compute in `dtype`."""
 
 import collections
+import functools
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import ParamSpec, TypeVar
 
 import tensorflow as tf
 
@@ -16,6 +18,20 @@ v1 = tf.compat.v1
 BATCH_NORM_EPSILON = 1e-5
 BATCH_NORM_MOMENTUM = 0.9
 MAX_KERNEL_WEIGHTS = 2**28  # 1 GiB, and several times that in training
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def scoped(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Groups a function's operations under its name in TensorBoard's graph."""
+
+    @functools.wraps(function)
+    def in_scope(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with tf.name_scope(function.__name__.lstrip("_")):
+            return function(*arguments, **options)
+
+    return in_scope
 
 
 @dataclass
@@ -33,6 +49,7 @@ class Layers:
     embedding: tf.Tensor | None = None  # what the head reads
     _counts: collections.Counter[str] = field(default_factory=collections.Counter)
 
+    @scoped
     def conv(
         self,
         x: tf.Tensor,
@@ -49,6 +66,7 @@ class Layers:
             x = self.max_pool(x, pool, padding)
         return tf.nn.relu(self._add_bias(name, x))
 
+    @scoped
     def convolve(
         self, x: tf.Tensor, kernel: tf.Tensor, *, stride: int = 1, padding: str = "SAME"
     ) -> tf.Tensor:
@@ -70,9 +88,11 @@ class Layers:
             _require_side(x, size)
         return tf.nn.max_pool2d(x, size, 2, padding)
 
+    @scoped
     def lrn(self, x: tf.Tensor) -> tf.Tensor:
         return fast_ops.lrn(x)
 
+    @scoped
     def dense(self, x: tf.Tensor, units: int, *, relu: bool = True) -> tf.Tensor:
         """A dense layer over the flattened input."""
         name, x = self._name("dense"), tf.cast(_flatten(x), self.dtype)
@@ -80,12 +100,14 @@ class Layers:
         x = self._add_bias(name, tf.matmul(x, kernel))
         return tf.nn.relu(x) if relu else x
 
+    @scoped
     def head(self, x: tf.Tensor) -> tf.Tensor:
         """The last layer: one float32 logit a class."""
         self.embedding = x = tf.cast(_flatten(x), tf.float32)
         kernel = self.kernel("head", [x.shape[-1], self.classes], gain=0.1)
         return self._add_bias("head", tf.matmul(x, kernel))
 
+    @scoped
     def dropout(self, x: tf.Tensor, rate: float) -> tf.Tensor:
         """Dropout whose mask is a function of the seed, the step and the replica."""
         if not self.training:
@@ -96,6 +118,7 @@ class Layers:
         kept = tf.random.stateless_uniform(tf.shape(x), seed) >= rate
         return x * (tf.cast(kept, x.dtype) * (1 / (1 - rate)))
 
+    @scoped
     def batch_norm(self, x: tf.Tensor, name: str = "", *, learn_scale: bool = True) -> tf.Tensor:
         name = name or self._name("norm")
         scale, bias, *moving = self.norm_variables(name, x.shape[-1], learn_scale=learn_scale)

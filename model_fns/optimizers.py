@@ -4,6 +4,7 @@ import math
 
 import tensorflow as tf
 
+from model_fns.layers import scoped
 from model_fns.recipe import Recipe
 
 WARM_UP_SHARE = 0.05
@@ -12,7 +13,8 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
 NEWTON_SCHULZ_ROUNDS = 3
 
 
-def learning_rate(recipe: Recipe, step: tf.Tensor) -> tf.Tensor:
+@scoped
+def scheduled_rate(recipe: Recipe, step: tf.Tensor) -> tf.Tensor:
     if recipe.schedule == "constant":
         return tf.constant(recipe.learning_rate)
     done = tf.cast(step, tf.float32)

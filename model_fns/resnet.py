@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from model_fns import ModelError
-from model_fns.layers import BATCH_NORM_EPSILON, Layers
+from model_fns.layers import BATCH_NORM_EPSILON, Layers, scoped
 from model_fns.recipe import Recipe, Task
 
 IMAGENET_MEAN, IMAGENET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -32,6 +32,7 @@ def network(layers: Layers, images: tf.Tensor, block: Block, depths: Sequence[in
     return layers.head(tf.reduce_mean(tf.cast(x, tf.float32), axis=[1, 2]))
 
 
+@scoped
 def _block(
     layers: Layers, x: tf.Tensor, stage: int, name: str, block: Block, stride: int
 ) -> tf.Tensor:
@@ -49,6 +50,7 @@ def _block(
     return tf.nn.relu(x + shortcut)
 
 
+@scoped
 def _conv_norm(
     layers: Layers,
     x: tf.Tensor,

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from model_fns import ModelError, optimizers
-from model_fns.layers import BATCH_NORM_MOMENTUM, Layers
+from model_fns.layers import BATCH_NORM_MOMENTUM, Layers, scoped
 from model_fns.recipe import Recipe
 
 v1 = tf.compat.v1
@@ -38,7 +38,7 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
             dtype=tf.as_dtype(params.get("precision", "float32")),
             stock_ops=params.get("stock_ops", bool(tf.config.list_physical_devices("GPU"))),
         )
-        logits = _logits(network, layers, features["image"])
+        logits = _network(network, layers, features["image"])
         classes = tf.argmax(logits, axis=1)
         predictions = {"classes": classes, "probabilities": tf.nn.softmax(logits), "logits": logits}
         if mode == Modes.PREDICT:
@@ -74,7 +74,8 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
     return model_fn
 
 
-def _logits(network: Network, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
+@scoped
+def _network(network: Network, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
     """Normalises, runs the network, and averages the test-time views."""
     recipe = layers.recipe
     images = _normalize(_centre_crop(pixels, recipe.crop), recipe.normalization)
@@ -104,6 +105,7 @@ def _centre_crop(pixels: tf.Tensor, side: int) -> tf.Tensor:
     return tf.cast(pixels, tf.float32)[:, top : top + side, left : left + side]
 
 
+@scoped
 def _normalize(pixels: tf.Tensor, normalization: str) -> tf.Tensor:
     images = tf.cast(pixels, tf.float32)
     if normalization == "per_image":
@@ -126,7 +128,7 @@ def _views(images: tf.Tensor, recipe: Recipe) -> list[tf.Tensor]:
 def _train_op(layers: Layers, objective: tf.Tensor) -> tf.Operation:
     step = v1.train.get_or_create_global_step()
     done = step.read_value()
-    rate = optimizers.learning_rate(layers.recipe, done)
+    rate = optimizers.scheduled_rate(layers.recipe, done)
     _report("learning_rate", rate)
     optimizer = optimizers.make_optimizer(layers.recipe, rate, layers.dtype)
     with tf.control_dependencies([done]):  # so that the step is read before it advances

@@ -39,7 +39,7 @@ class ProgressHook(tf.estimator.SessionRunHook):
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if not self._start:
-            self._events.add_event(v1.Event(graph_def=_outline(session.graph)))
+            self._events.add_event(v1.Event(graph_def=_outline(self._fetches.fetches[0])))
         self._bar = tqdm(
             total=self._recipe.steps, initial=self._start, bar_format=BAR, disable=None, leave=False
         )
@@ -84,9 +84,11 @@ class ProgressHook(tf.estimator.SessionRunHook):
             self._events.flush()
 
 
-def _outline(graph: tf.Graph) -> bytes:
-    """The graph for TensorBoard, without its constants' contents."""
-    definition = graph.as_graph_def()
+def _outline(loss: tf.Tensor) -> bytes:
+    """The way from the input to the loss, for TensorBoard, without the constants' contents."""
+    definition = v1.graph_util.extract_sub_graph(
+        loss.graph.as_graph_def(add_shapes=True), [loss.op.name]
+    )
     for node in definition.node:
         if node.op == "Const" and len(node.attr["value"].tensor.tensor_content) > 1024:
             node.attr["value"].tensor.ClearField("tensor_content")

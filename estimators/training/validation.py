@@ -19,7 +19,7 @@ from input_fns.decode import to_image
 from input_fns.pipeline import eval_input_fn
 
 v1 = tf.compat.v1
-SAMPLES, COLUMNS, TILE = 16, 8, 96
+SAMPLES, COLUMNS, TILE = 12, 4, 84
 
 
 class Abandoned(Exception):
@@ -101,7 +101,7 @@ def _contact_sheet(split: Split, predicted: np.ndarray, classes: Sequence[str]) 
     """Up to half mistakes, each image above its predicted and true labels."""
     wrong = predicted != split.labels
     rows = np.append(np.flatnonzero(wrong)[: SAMPLES // 2], np.flatnonzero(~wrong))[:SAMPLES]
-    cell_width, cell_height = TILE + 8, TILE + 32
+    cell_width, cell_height = TILE + 16, TILE + 32
     size = (COLUMNS * cell_width, -(-len(rows) // COLUMNS) * cell_height)
     sheet = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(sheet)
@@ -110,11 +110,13 @@ def _contact_sheet(split: Split, predicted: np.ndarray, classes: Sequence[str]) 
         sheet.paste(to_image(pixels).resize((TILE, TILE), Image.Resampling.NEAREST), (left, top))
         # The built-in font is Latin only, so other names appear as the class's number.
         guess, truth = (
-            classes[label][:12] if classes[label].isascii() else f"#{label}"
+            classes[label][:11] if classes[label].isascii() else f"#{label}"
             for label in (predicted[row], split.labels[row])
         )
         colour = "firebrick" if wrong[row] else "darkgreen"
-        pen.text((left, top + TILE), f"predicted {guess}\ntrue {truth}", colour, spacing=1)
+        pen.text(
+            (left, top + TILE), f"predicted {guess}\ntrue {truth}", colour, spacing=1, font_size=11
+        )
     encoded = io.BytesIO()
     sheet.save(encoded, "PNG", compress_level=1)
     return {"height": size[1], "width": size[0], "encoded_image_string": encoded.getvalue()}

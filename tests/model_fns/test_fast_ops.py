@@ -74,5 +74,5 @@ def test_orthogonalize_keeps_directions_and_evens_their_sizes(shape):
 def test_linear_schedule_never_wastes_a_step():
     for steps in (1, 2, 100):
         recipe = Recipe(steps=steps, learning_rate=1.0, schedule="linear")
-        rates = optimizers.learning_rate(recipe, tf.range(steps + 1)).numpy()
+        rates = optimizers.scheduled_rate(recipe, tf.range(steps + 1)).numpy()
         assert rates[:-1].min() > 0 and rates.max() == 1 and rates[-1] == 0
