@@ -8,13 +8,12 @@ import tensorflow as tf
 LRN_RADIUS, LRN_ALPHA, LRN_BETA = 4, 0.001 / 9, 0.75
 
 
-def lrn(x: tf.Tensor) -> tf.Tensor:
+def lrn(x: tf.Tensor, training: bool = True) -> tf.Tensor:
     """Local response normalisation with bias 1; a banded matrix sums each window."""
     channels = x.shape[-1]
     index = np.arange(channels)
     band = tf.constant((abs(index[:, None] - index) <= LRN_RADIUS) * LRN_ALPHA, x.dtype)
 
-    @tf.custom_gradient
     def normalize(rows: tf.Tensor):  # type: ignore[no-untyped-def]
         root = tf.math.rsqrt(1 + tf.matmul(tf.square(rows), band))
         scale = root * tf.sqrt(root)  # the power of -0.75, without the slow `pow`
@@ -26,7 +25,10 @@ def lrn(x: tf.Tensor) -> tf.Tensor:
 
         return result, gradient
 
-    return tf.reshape(normalize(tf.reshape(x, [-1, channels])), [-1, *x.shape[1:]])
+    rows = tf.reshape(x, [-1, channels])
+    # A SavedModel cannot hold this custom gradient, and has no use for it.
+    rows = tf.custom_gradient(normalize)(rows) if training else normalize(rows)[0]
+    return tf.reshape(rows, [-1, *x.shape[1:]])
 
 
 def spectral_conv(x: tf.Tensor, kernel: tf.Tensor, pad: int) -> tf.Tensor:

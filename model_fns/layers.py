@@ -90,7 +90,7 @@ class Layers:
 
     @scoped
     def lrn(self, x: tf.Tensor) -> tf.Tensor:
-        return fast_ops.lrn(x)
+        return fast_ops.lrn(x, self.training)
 
     @scoped
     def dense(self, x: tf.Tensor, units: int, *, relu: bool = True) -> tf.Tensor:

@@ -69,6 +69,20 @@ class Run:
         checkpoints = self.checkpoints.steps(LATEST) or self.checkpoints.steps(BEST)
         return bool(checkpoints or self.history().validation) or (self.folder / STATE).exists()
 
+    def recover(self) -> tuple[History, int]:
+        """Brings the checkpoints and the history back to the newest step that is whole in both."""
+        history, checkpoints = self.history(), self.checkpoints
+        start = checkpoints.recover(max((point.step for point in history.validation), default=0))
+        history.rewind(start)
+        for step in checkpoints.steps(BEST):
+            if not checkpoints.read(BEST, step):
+                checkpoints.set_aside(BEST, step)
+        best = history.best()
+        missing = best and best.step not in checkpoints.steps(BEST)
+        if best and missing and (weights := checkpoints.read(LATEST, best.step)):
+            checkpoints.write(BEST, weights)
+        return history, start
+
     def prefers_best(self) -> bool:
         return bool(self.settings.patience) or self.history().best_is_clearly_better()
 

@@ -1,6 +1,7 @@
 """Shows how training goes: in the terminal, in TensorBoard and in the run's history."""
 
 import math
+import textwrap
 import time
 from typing import Any
 
@@ -8,13 +9,33 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from estimators.console import say
+from estimators.run.checkpoints import LATEST
+from estimators.run.directory import Run
 from estimators.run.history import History, Point
+from input_fns import OWN_IMAGES
 from model_fns.recipe import Recipe
 
 v1 = tf.compat.v1
 MAX_STEPS_A_POINT = 100
 SECONDS_BETWEEN_LINES = 10
 BAR = "{percentage:3.0f}% |{bar}| step {n:,}/{total:,}{postfix}, {remaining} left"
+
+
+def introduce(run: Run, held_out: int, start: int, restarted: bool) -> None:
+    settings, recipe = run.settings, run.settings.recipe
+    say(
+        f"Training {settings.model} ({settings.recipe_name} recipe, {settings.precision}) in "
+        f"{run.folder}\n{settings.train_examples:,} images of {settings.frame.width}x"
+        f"{settings.frame.height} in {len(settings.classes)} classes, "
+        f"{'' if recipe.mirror else 'not '}mirrored; {held_out:,} more for validation\n"
+        f"{recipe.steps:,} steps of {recipe.batch_size} images ({settings.epochs:.1f} epochs)"
+    )
+    if settings.dataset == OWN_IMAGES:
+        say(f"Classes: {textwrap.shorten(', '.join(settings.classes), 200, placeholder=' ...')}")
+    if start:
+        say(f"Resuming from {LATEST}-{start}, the newest whole checkpoint.")
+    elif restarted:
+        say("Starting from step 0: the run stopped before its first checkpoint.")
 
 
 def open_events(folder: str, start: int) -> Any:

@@ -1,33 +1,27 @@
-"""Carries out a plan with `tf.estimator.train_and_evaluate`."""
+"""Carries out a plan, as the chief or as another worker."""
 
 import contextlib
-import dataclasses
-import textwrap
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from estimators import machine
 from estimators.console import Interrupted, UserError, command_line, say
-from estimators.run.checkpoints import BEST, LATEST, Weights
+from estimators.run.checkpoints import LATEST, Weights
 from estimators.run.directory import Run, saved_settings
 from estimators.run.files import exclusive, plain_path
 from estimators.run.history import History, Point
 from estimators.run.settings import Settings
-from estimators.training.cluster import Cluster, hidden_tf_config
+from estimators.training.cluster import Cluster
 from estimators.training.control import ControlHook
+from estimators.training.estimator import make_estimator, train_and_evaluate
 from estimators.training.plan import Plan
-from estimators.training.progress import ProgressHook, open_events
+from estimators.training.progress import ProgressHook, introduce, open_events
 from estimators.training.signals import StopRequest, stop_on_signals
 from estimators.training.tf_config import Job
 from estimators.training.validation import Abandoned, Validation
 from estimators.training.warm_start import initial_weights
-from input_fns import OWN_IMAGES
 from input_fns.data import Split
-from input_fns.pipeline import Augmentation, train_input_fn
-from model_fns import load_architecture
 
 Pruner = Callable[[Point], bool]
 # How TensorFlow reports a full, read-only or failing disk, and a lack of memory.
@@ -74,14 +68,14 @@ def _lead(
     should_prune: Pruner,
 ) -> None:
     run, settings = plan.run, plan.run.settings
-    history, start = _recover(run)
+    history, start = run.recover()
     if settings != plan.saved:
         run.save_settings()
     unvalidated = start > 0 and settings.validates_at(start) and not history.at(start)
     if _finished(settings, start, history) and not unvalidated:
         say(f"{run.folder} is finished, at step {start:,}. {_how_to_go_on(settings, start)}")
         return
-    _introduce(run, len(held_out), start, restarted=plan.saved is not None)
+    introduce(run, len(held_out), start, restarted=plan.saved is not None)
 
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(plain_path(run.folder))
@@ -91,7 +85,7 @@ def _lead(
         progress = ProgressHook(settings.recipe, start, history, events)
         stack.callback(progress.close)
         validation = Validation(
-            _estimator(settings, folder, {}, None),
+            make_estimator(settings, folder, {}, None),
             run,
             held_out,
             history,
@@ -104,8 +98,8 @@ def _lead(
             if unvalidated:
                 validation.evaluate()
             if start < settings.recipe.steps and not validation.wants_to_stop:
-                estimator = _estimator(settings, folder, weights, cluster)
-                _train(estimator, settings, train, [progress, control], validation.spec)
+                estimator = make_estimator(settings, folder, weights, cluster)
+                train_and_evaluate(estimator, settings, train, [progress, control], validation.spec)
     _conclude(run, stop, control.step, cluster)
     if control.step < settings.recipe.steps and history.out_of_patience(settings.patience):
         say(f"Stopped early at step {control.step:,}: no gain in {settings.patience} validations.")
@@ -128,81 +122,14 @@ def _follow(run: Run, train: Split, cluster: Cluster) -> None:
     with plain_path(run.folder) as folder, stop_on_signals() as stop:
         control = ControlHook(run, start, History(folder), stop, cluster, None)
         unused = tf.estimator.EvalSpec(lambda: None)
-        _train(_estimator(settings, folder, weights, cluster), settings, train, [control], unused)
+        train_and_evaluate(
+            make_estimator(settings, folder, weights, cluster), settings, train, [control], unused
+        )
     _conclude(run, stop, control.step, cluster)
-
-
-def _recover(run: Run) -> tuple[History, int]:
-    """Brings the checkpoints and the history back to the newest step that is whole in both."""
-    history, checkpoints = run.history(), run.checkpoints
-    start = checkpoints.recover(max((point.step for point in history.validation), default=0))
-    history.rewind(start)
-    for step in checkpoints.steps(BEST):
-        if not checkpoints.read(BEST, step):
-            checkpoints.set_aside(BEST, step)
-    best = history.best()
-    missing = best and best.step not in checkpoints.steps(BEST)
-    if best and missing and (weights := checkpoints.read(LATEST, best.step)):
-        checkpoints.write(BEST, weights)
-    return history, start
 
 
 def _finished(settings: Settings, step: int, history: History) -> bool:
     return step >= settings.recipe.steps or history.out_of_patience(settings.patience)
-
-
-def _estimator(
-    settings: Settings, folder: Path, weights: Weights, cluster: Cluster | None
-) -> tf.estimator.Estimator:
-    strategy = cluster.strategy() if cluster else None
-    with contextlib.nullcontext() if cluster and cluster.others else hidden_tf_config():
-        config = tf.estimator.RunConfig(
-            model_dir=str(folder),
-            tf_random_seed=settings.seed,
-            session_config=machine.session_config(),
-            train_distribute=strategy,
-            # Our hooks write the checkpoints and the summaries.
-            save_checkpoints_secs=None,
-            save_summary_steps=0,
-            log_step_count_steps=None,
-        )
-    params = settings.model_params(precision=settings.precision, initial_weights=lambda: weights)
-    return tf.estimator.Estimator(
-        load_architecture(settings.model).model_fn, config=config, params=params
-    )
-
-
-def _train(
-    estimator: tf.estimator.Estimator,
-    settings: Settings,
-    train: Split,
-    hooks: list[Any],
-    eval_spec: tf.estimator.EvalSpec,
-) -> None:
-    recipe = settings.recipe
-    names = [field.name for field in dataclasses.fields(Augmentation)]
-    augmentation = Augmentation(**{name: getattr(recipe, name) for name in names})
-    input_fn = train_input_fn(train, recipe.batch_size, settings.seed, augmentation)
-    train_spec = tf.estimator.TrainSpec(input_fn, hooks=hooks)  # the control hook ends the loop
-    with tf.Graph().as_default():  # a strategy cannot be copied in eager mode
-        tf.estimator.train_and_evaluate(estimator, train_spec, eval_spec)
-
-
-def _introduce(run: Run, held_out: int, start: int, restarted: bool) -> None:
-    settings, recipe = run.settings, run.settings.recipe
-    say(
-        f"Training {settings.model} ({settings.recipe_name} recipe, {settings.precision}) in "
-        f"{run.folder}\n{settings.train_examples:,} images of {settings.frame.width}x"
-        f"{settings.frame.height} in {len(settings.classes)} classes, "
-        f"{'' if recipe.mirror else 'not '}mirrored; {held_out:,} more for validation\n"
-        f"{recipe.steps:,} steps of {recipe.batch_size} images ({settings.epochs:.1f} epochs)"
-    )
-    if settings.dataset == OWN_IMAGES:
-        say(f"Classes: {textwrap.shorten(', '.join(settings.classes), 200, placeholder=' ...')}")
-    if start:
-        say(f"Resuming from {LATEST}-{start}, the newest whole checkpoint.")
-    elif restarted:
-        say("Starting from step 0: the run stopped before its first checkpoint.")
 
 
 def _conclude(run: Run, stop: StopRequest, step: int, cluster: Cluster) -> None:

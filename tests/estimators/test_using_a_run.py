@@ -109,13 +109,13 @@ def test_exports_agree_with_the_checkpoint_on_all_of_mnist(cli, copied_run, kind
     assert size < next(copied_run.glob("model.ckpt-120.data*")).stat().st_size
 
 
-@pytest.mark.parametrize("model", ["fastnet", "cifarnet", "resnet18"])
-def test_views_crops_and_resizing_survive_export(cli, model):
+@pytest.mark.parametrize("model", ["fastnet", "cifarnet", "resnet18", "alexnet"])
+def test_views_crops_resizing_and_lrn_survive_export(cli, model):
     write_classes(Path("data"))
     recipe = {"cifarnet": "classic", "resnet18": "scratch"}.get(model, "fast")
     options = {"model": model, "recipe": recipe, "mirror": True, "train_steps": 1}
     estimators.train(dataset="images", data_dir="data", model_dir="run", **options)
-    for kind in ("tflite", "onnx"):
+    for kind in formats.WRITERS:
         assert "within" in cli("export", "--model_dir=run", f"--format={kind}").err
 
 
