@@ -15,7 +15,7 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 
 def fast(task: Task) -> Recipe:
-    return tuned_adam(task, epochs=1, batch_size=64, learning_rate=3e-3)
+    return tuned_adam(task, epochs=1.15, batch_size=64, learning_rate=3e-3)
 
 
 def classic(task: Task) -> Recipe:
