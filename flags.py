@@ -1,5 +1,6 @@
 """Every flag, with its help and validation. Importing this does not import TensorFlow."""
 
+import importlib.util
 import math
 import re
 import textwrap
@@ -125,6 +126,8 @@ def check(command: str, options: Mapping[str, Any]) -> dict[str, Any]:
     model = checked.get("model", "fastnet")
     if not all(map(str.isidentifier, model.split("."))) or model.endswith(".py"):
         raise UsageError(f"--model takes a name, such as lenet or my_models.tiny, not '{model}'.")
+    if "." not in model and model not in ARCHITECTURES and not importlib.util.find_spec(model):
+        raise UsageError(f"There is no model '{model}'. Choose from {', '.join(ARCHITECTURES)}.")
     return checked
 
 

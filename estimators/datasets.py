@@ -3,15 +3,20 @@
 import contextlib
 import importlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from estimators.console import UserError, say, say_unreadable
 from estimators.machine import load_tensorflow
 from estimators.run.settings import Settings
-from input_fns import OWN_IMAGES, SOURCES, NotThere
+from input_fns import OWN_IMAGES, SOURCES, DataError, NotThere
 from input_fns.data import Dataset, Frame, Split
 from input_fns.own import source
 from input_fns.own.listing import Listing
+
+
+class DataChanged(UserError):
+    """The data is no longer what a run was set up with."""
 
 
 def load_standard(name: str, data_dir: str | None) -> Dataset:
@@ -34,7 +39,7 @@ def load_original(settings: Settings) -> Dataset:
     else:
         dataset = load_standard(settings.dataset, data_dir)
     if dataset.fingerprint() != settings.fingerprint:
-        raise UserError(
+        raise DataChanged(
             f"The data at {data_dir or settings.dataset} is not what this run was trained on: "
             "images, labels or splits differ. To train on it, choose a new --model_dir, and add "
             "--warm_start_from to keep what was learnt. To score it, use evaluate --data_dir."
@@ -49,14 +54,26 @@ def load_for_scoring(settings: Settings, data_dir: str | None) -> tuple[Dataset,
         return dataset, dataset.splits(settings.recipe.validation_share, settings.seed)[2]
     data_dir = os.path.expanduser(data_dir)
     if settings.dataset != OWN_IMAGES:
-        with contextlib.suppress(NotThere):
+        # Arrays of another type or size are still images that can be scored.
+        with contextlib.suppress(DataError if data_dir.endswith(".npz") else NotThere):
             dataset = load_standard(settings.dataset, data_dir)
             return dataset, dataset.test or dataset.train
     listing = source.list_images(Path(data_dir))
     dataset = source.load_for_scoring(listing, settings.frame, settings.classes)
-    if dataset.test_name == "all" and str(listing.place) == settings.data_dir:
+    if dataset.test_name == "all" and _is_original(listing, settings):
+        if not Path(settings.data_dir or "").exists():  # the run's own data has only moved
+            return load_for_scoring(replace(settings, data_dir=data_dir), None)
         say("These include the training images. Without --data_dir, only held-out ones count.")
     return _with_remarks(dataset, listing), dataset.train
+
+
+def _is_original(listing: Listing, settings: Settings) -> bool:
+    with contextlib.suppress(DataError):  # a folder of one class can be scored, but not trained on
+        return (
+            source.load(replace(listing, notes=[]), settings.frame).fingerprint()
+            == settings.fingerprint
+        )
+    return False
 
 
 def _with_remarks(dataset: Dataset, listing: Listing) -> Dataset:

@@ -33,6 +33,11 @@ def load(place: Path, name: str, classes: tuple[str, ...], frame: Frame) -> Data
                 f"{place} holds neither train-images-idx3-ubyte and its three companions nor "
                 f"{name}.npz. For your own images, add --dataset=images."
             )
+        below = str(folder.relative_to(place)).lower() if folder.is_relative_to(place) else ""
+        if "mnist" in below and ("fashion" in below) != ("fashion" in name):
+            raise DataError(
+                f"{folder} seems to hold another set than {name}. If not, point --data_dir at it."
+            )
         place = next((p for p in folder.iterdir() if re.fullmatch(npz_name, p.name)), folder)
 
     splits = []

@@ -19,12 +19,13 @@ TOLERANCE = 1e-4
 
 
 def main(paths: list[str], options: Mapping[str, Any]) -> int:
-    kind = options.get("format", "saved_model")
+    suffix = Path(options.get("output", "")).suffix[1:]
+    kind = options.get("format", suffix if suffix in ("onnx", "tflite") else "saved_model")
     if kind == "onnx":
         require("onnx", "tf2onnx", "onnx", "onnxruntime")
     run = Run.named_by(options)
     target = _target(run, kind, options.get("output"))
-    tf = machine.load_tensorflow()
+    machine.load_tensorflow()
     from estimators.inference.classifier import Classifier
     from estimators.inference.formats import WRITERS
 
@@ -49,7 +50,7 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
             with _without_chatter():
                 model = WRITERS[kind](graph, metadata, folder / "model")
                 answers = [model(batch) for batch in batches]
-        except tf.errors.OpError as error:
+        except Exception as error:  # each converter has errors of its own
             raise UserError(
                 f"The export failed, and nothing was changed: {machine.cause_of(error)}"
             ) from error

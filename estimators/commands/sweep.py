@@ -8,8 +8,8 @@ from typing import Any
 from estimators.console import UserError, command_line, require
 from estimators.run.directory import default_folder
 from estimators.run.files import exclusive, require_unused, write_atomically
+from estimators.sweeping.space import default_space, parse_space
 from estimators.training.plan import NewRun, with_absolute_paths
-from estimators.training.space import default_space, parse_space
 from estimators.training.tf_config import read_job
 
 OPTIONS = "sweep.json"
@@ -38,7 +38,7 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
         parse_space(given["space"], given) if "space" in given else default_space(settings, given)
     )
 
-    from estimators.training.search import search
+    from estimators.sweeping.search import search
 
     with exclusive(folder):
         write_atomically(folder / OPTIONS, json.dumps(given, indent=2))
@@ -46,7 +46,7 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
     fixed = {k: v for k, v in given.items() if k not in ("trials", "space", "fingerprint")}
     best = ranked[0]
     command = command_line(
-        **fixed | best["params"], model_dir=folder.with_name(f"{folder.name}-best")
+        **fixed | best["params"], model_dir=f"{folder if folder.name else folder.absolute()}-best"
     )
     if options.get("json"):
         print(json.dumps({"trials": ranked, "best": best, "command": command}))

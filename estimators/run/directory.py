@@ -1,5 +1,6 @@
 """A model directory: finding it, reading it, and choosing which of its weights to use."""
 
+import glob
 import os
 import re
 from collections.abc import Mapping
@@ -48,6 +49,9 @@ class Run:
         """The run that a reading command is about."""
         model, dataset = options.get("model", "fastnet"), options.get("dataset", "mnist")
         default = default_folder(model, dataset, options.get("data_dir"))
+        if "model" not in options and not default.exists():  # training may have chosen another
+            others = list(RUNS.glob("*" + glob.escape(default.name.removeprefix(model))))
+            default = others[0] if len(others) == 1 and "dataset" in options else default
         run = cls.open(Path(options.get("model_dir", default)).expanduser())
         for name in ("model", "dataset"):
             saved = getattr(run.settings, name)

@@ -13,6 +13,7 @@ from estimators.run.files import require_unused
 from estimators.run.settings import Settings
 from estimators.training import resume
 from estimators.training.overrides import override
+from flags import UsageError
 from input_fns import OWN_IMAGES
 from input_fns.data import Dataset
 from input_fns.own import source
@@ -51,7 +52,11 @@ def make_plan(options: Options) -> Plan:
 def _plan_existing(run: Run, options: Options) -> Plan:
     if run.has_progress() or not resume.conflicts(run.settings, options):
         settings = resume.reconcile(run, options)
-        return Plan(Run(run.folder, settings), datasets.load_original(settings), run.settings)
+        try:
+            return Plan(Run(run.folder, settings), datasets.load_original(settings), run.settings)
+        except datasets.DataChanged:
+            if run.has_progress():
+                raise
     # With no checkpoint there is nothing to lose, as after a first try that diverged.
     resume.refuse_conflicts(run, {name: options.get(name) for name in ("model", "dataset")})
     say(f"{run.folder} has no checkpoint yet, so these settings replace its own.")
@@ -77,26 +82,26 @@ class NewRun:
 
         if self.dataset_name == OWN_IMAGES:
             if not options.get("data_dir"):
-                raise UserError("--dataset=images needs --data_dir: a folder, a CSV or an .npz.")
+                raise UsageError("--dataset=images needs --data_dir: a folder, a CSV or an .npz.")
             self._listing = source.list_images(Path(options["data_dir"]))
             self._survey = survey(self._listing)
             self.model = self.model or _choose_model(self._survey)
         elif "image_size" in options:
-            raise UserError(
+            raise UsageError(
                 f"--image_size is for your own images. {self.dataset_name} has one size."
             )
         self.model = self.model or "fastnet"
 
     def resolve(self) -> tuple[Settings, Dataset]:
         options = self._options
-        dataset = self._load()
         machine.load_tensorflow()
         recipes = load_architecture(self.model).RECIPES
         recipe_name = options.get("recipe", "fast")
         if recipe_name not in recipes:
-            raise UserError(
+            raise UsageError(
                 f"{self.model} has no recipe '{recipe_name}'. Choose from {', '.join(recipes)}."
             )
+        dataset = self._load()
         task = Task(
             len(dataset.train),
             *dataset.frame.shape,
@@ -136,7 +141,12 @@ class NewRun:
         if self._parent and self.model not in PRETRAINED:  # whose kernels fit one input shape
             if size not in (None, max(self._parent.frame.shape[:2])):
                 raise UserError("--image_size differs from that of the run in --warm_start_from.")
-            frame = replace(self._parent.frame, fit=frame.fit)
+            if frame.channels > self._parent.frame.channels:
+                say("Using these images in grey, as the run in --warm_start_from did.")
+            same_classes = set(self._listing.labels) == set(self._parent.classes)
+            frame = (
+                self._parent.frame if same_classes else replace(self._parent.frame, fit=frame.fit)
+            )
         return datasets.load_own(self._listing, frame)
 
 

@@ -1,13 +1,12 @@
 """The weights that a run starts from, when they are not random."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from estimators.console import UserError, say
 from estimators.inference.classifier import Classifier
-from estimators.run.checkpoints import Weights
+from estimators.run.checkpoints import OPTIMIZER_STATE, Weights
 from estimators.run.directory import Run
 from estimators.run.settings import Settings
 from input_fns.data import Split
@@ -31,8 +30,11 @@ def initial_weights(settings: Settings, train: Split) -> Weights:
     else:
         return {}
 
-    dropped = re.compile(r"global_step|.*/(Adam|Adam_1|Muon)" + ("" if keep_head else "|head/.*"))
-    weights = {name: values for name, values in weights.items() if not dropped.fullmatch(name)}
+    weights = {
+        name: values
+        for name, values in weights.items()
+        if not OPTIMIZER_STATE.fullmatch(name) and (keep_head or not name.startswith("head/"))
+    }
     one_view = settings.with_recipe(mirrored_views=False, shifted_views=False)
     with Classifier(
         one_view, weights, precision=settings.precision, new_head=not keep_head

@@ -43,7 +43,7 @@ def list_arrays(path: Path) -> Listing:
         listing.splits += [split] * len(names)
     if len({part.shape[1:] for part in parts}) > 1:
         raise DataError(f"The splits of {path} hold images of different shapes.")
-    listing.arrays = _to_bytes(np.concatenate(parts), path)
+    listing.arrays = _to_bytes(np.ascontiguousarray(np.concatenate(parts)), path)
     return listing
 
 

@@ -3,18 +3,27 @@
 from pathlib import Path
 
 from input_fns import DataError
-from input_fns.own.listing import SPLIT_NAMES, Listing, clean, is_data, walk
+from input_fns.own.listing import (
+    SPLIT_NAMES,
+    Listing,
+    clean,
+    holds_runs,
+    is_data,
+    split_named_in,
+    walk,
+)
 
 
 def list_folders(root: Path) -> Listing:
-    inside = _subfolders(root)
-    if len(inside) == 1 and (inside[0].name == root.name or _split_folders(inside[0])):
-        root = inside[0]  # as archives unpack
+    inside = _subfolders(root := _unwrapped(root))
+    if len(inside) == 1 and _split_folders(inside[0]):
+        root = inside[0]
     listing = Listing(root)
     splits = _split_folders(root)
     if ignored := [folder.name for folder in _subfolders(root) if splits and folder not in splits]:
         listing.notes.append(f"Not using {', '.join(ignored)}: not the name of a split.")
     for folder, split in (splits or {root: "train"}).items():
+        folder = _unwrapped(folder)
         for class_folder in _subfolders(folder):
             label = clean(class_folder.name)
             for path in walk(str(class_folder)):
@@ -28,6 +37,9 @@ def _split_folders(root: Path) -> dict[Path, str]:
     """The folders that are splits. A folder `train` can also be a class of vehicles."""
     folders = _subfolders(root)
     named = {f: SPLIT_NAMES[f.name.lower()] for f in folders if f.name.lower() in SPLIT_NAMES}
+    worded = {f: split for f in folders if (split := split_named_in(f.name)) and _subfolders(f)}
+    if len(set(worded.values())) > 1:  # training_set beside test_set
+        return worded | named
     if len(named) == len(folders):
         return named
     if not any(map(_subfolders, named)):
@@ -42,4 +54,10 @@ def _split_folders(root: Path) -> dict[Path, str]:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if is_data(path.name) and path.is_dir())
+    folders = (path for path in folder.iterdir() if is_data(path.name) and path.is_dir())
+    return sorted(path for path in folders if not holds_runs(str(path)))
+
+
+def _unwrapped(folder: Path) -> Path:
+    """An archive often unpacks into a folder of its own name."""
+    return folder / folder.name if _subfolders(folder) == [folder / folder.name] else folder

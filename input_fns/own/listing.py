@@ -1,5 +1,6 @@
 """A labelled collection of images that have not been decoded yet."""
 
+import glob
 import os
 import re
 import unicodedata
@@ -43,16 +44,35 @@ def is_data(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in LITTER
 
 
+def holds_runs(folder: str) -> bool:
+    """Training with --data_dir=. puts its own output among the data."""
+    inside = glob.glob(f"{glob.escape(folder)}/*/") if os.path.basename(folder) == "runs" else []
+    markers = [
+        os.path.join(run, n) for run in (folder, *inside) for n in ("run.json", "sweep.json")
+    ]
+    return any(map(os.path.exists, markers))
+
+
+def split_named_in(name: str) -> str | None:
+    """The split in a name such as "training_set" or "trainLabels"."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", name)
+    return next((SPLIT_NAMES[w.lower()] for w in words if w.lower() in SPLIT_NAMES), None)
+
+
 def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
     """Every file below `folder` in order of name, through links but not round in circles."""
     real = os.path.realpath(folder)
     if real in above:
         return
-    with os.scandir(folder) as scan:
-        entries = sorted((entry for entry in scan if is_data(entry.name)), key=lambda e: e.name)
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted((e for e in scan if is_data(e.name)), key=lambda e: e.name)
+    except OSError:  # decoding reports it, with the reason
+        yield folder
+        return
     for entry in entries:
         if entry.is_dir():
-            yield from walk(entry.path, (*above, real))
+            yield from [] if holds_runs(entry.path) else walk(entry.path, (*above, real))
         elif entry.is_file() or entry.is_symlink():  # a broken link is reported later
             yield entry.path
 

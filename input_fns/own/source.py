@@ -13,13 +13,12 @@ from input_fns.decode import fit, to_image
 from input_fns.own.arrays import list_arrays
 from input_fns.own.cache import decoded
 from input_fns.own.folders import list_folders
-from input_fns.own.listing import Listing, is_data, natural_order
+from input_fns.own.listing import Listing, is_data, natural_order, split_named_in
 from input_fns.own.table import (
     TABLE_SUFFIXES,
     NoLabels,
     list_table,
     merge_spellings,
-    split_named_in,
 )
 
 MAX_CLASSES = 5000
@@ -60,6 +59,14 @@ def load(listing: Listing, frame: Frame) -> Dataset:
             "--data_dir at the folder that holds one folder for each."
         )
     names = _spelled_as(labels.tolist(), trained)
+    for part in ("val", "test"):  # such as test/unknown, which holds images without labels
+        inside = parts == part
+        if inside.any() and trained.isdisjoint(np.array(names)[inside].tolist()):
+            listing.notes.append(
+                f"Not using the {part} split: it has none of the training classes."
+            )
+            images, parts = images.subset(np.flatnonzero(~inside)), parts[~inside]
+            names = np.array(names)[~inside].tolist()
     classes = tuple(sorted(set(names), key=natural_order))
     if untrained := sorted(set(classes) - trained):
         listing.notes.append(f"No training images for {', '.join(untrained)}.")
@@ -130,7 +137,7 @@ def _list_folder(root: Path) -> Listing:
 
 def _list_tables(tables: list[Path], place: Path) -> Listing:
     listing = Listing(place)
-    splits = [split_named_in(table) for table in tables] if len(tables) > 1 else ["train"]
+    splits = [split_named_in(table.stem) for table in tables] if len(tables) > 1 else ["train"]
     if None in splits or len(set(splits)) < len(splits):
         names = ", ".join(table.name for table in tables)
         raise DataError(f"{place} has several tables ({names}). Point --data_dir at one of them.")

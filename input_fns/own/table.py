@@ -12,7 +12,7 @@ from pathlib import Path
 import charset_normalizer
 
 from input_fns import DataError
-from input_fns.own.listing import SPLIT_NAMES, Listing, clean, walk
+from input_fns.own.listing import SPLIT_NAMES, Listing, clean, split_named_in, walk
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_TABLE_BYTES = 2**30
@@ -45,7 +45,7 @@ class FileIndex:
             if not shared or folders[-shared:] == parts[-1 - shared : -1]:
                 found.append((shared, folders, path))
         found = [entry for entry in found if entry[0] == max(found)[0]]
-        own = split_named_in(self._table) or "train"  # train.csv means train/1.png
+        own = split_named_in(self._table.stem) or "train"  # train.csv means train/1.png
         preferred = [entry for entry in found if own in map(SPLIT_NAMES.get, entry[1])]
         return [path for _, _, path in preferred or found]
 
@@ -59,11 +59,6 @@ class FileIndex:
                 for key in {name, _key(stem)}:
                     index[key].append((folders, path))
         return index
-
-
-def split_named_in(table: Path) -> str | None:
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", table.stem)
-    return next((SPLIT_NAMES[w.lower()] for w in words if w.lower() in SPLIT_NAMES), None)
 
 
 def list_table(table: Path, listing: Listing, split: str = "train") -> None:

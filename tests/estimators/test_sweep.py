@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flags
-from estimators.training.space import Range, parse_space
+from estimators.sweeping.space import Range, parse_space
 from tests.helpers import same_weights, start, wait_until
 
 

@@ -95,6 +95,7 @@ def test_own_images_from_twenty_pictures(cli):
     shutil.move("colours", "moved")
     run = "--model_dir=runs/fastnet-colours"
     assert cli(run).refused("Say where it is with --data_dir")
+    assert cli("evaluate", run, "--data_dir=moved", "--json").json == outcome.json
     assert cli(run, "--data_dir=moved", "--json").json == outcome.json
     Path("moved/red/014.png").unlink()
     assert cli(run).refused("not what this run was trained on")

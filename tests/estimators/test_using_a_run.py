@@ -122,7 +122,7 @@ def test_views_crops_resizing_and_lrn_survive_export(cli, model):
 def test_a_failed_export_leaves_the_earlier_one(cli, digit_run, monkeypatch):
     export = ["export", f"--model_dir={digit_run}"]
     assert [cli(*export, "--output=served").out for _ in "ab"] == ["served/1\n", "served/2\n"]
-    assert cli(*export, "--format=tflite", "--output=m.tflite").status == 0
+    assert cli(*export, "--output=m.tflite").out == "m.tflite\n"
     before = contents(Path())
 
     def writes_a_wrong_model(graph, metadata, path):

@@ -61,7 +61,14 @@ def test_unreadable_files_are_listed_and_left_out(clean):
         assert [Path(p.split(":")[0]).name for p in dataset.unreadable] == ["empty.png", "link.png"]
 
 
-@pytest.mark.parametrize("names", [("train", "val", "test"), ("TRAIN", "Validation", "Test")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train", "val", "test"),
+        ("training_set", "seg_val", "testSet"),
+        ("TRAIN", "Validation", "Test"),
+    ],
+)
 def test_given_splits_are_kept_and_classes_map_by_name(names):
     write_classes(Path("data/data", names[0]), 8)
     write_classes(Path("data/data", names[1]), 2, first_seed=100)
@@ -78,6 +85,15 @@ def test_val_without_test_is_for_the_final_score_alone():
     dataset = load("data")
     assert [len(split) for split in dataset.splits(0.02, 0)] == [27, 3, 12]
     assert dataset.test_name == "val"
+
+
+def test_an_unlabelled_test_folder_and_our_own_output_are_not_data(clean):
+    write_classes(Path("more/train"))
+    write_classes(Path("more/test"), 2, {"unknown": COLOURS["red"]}, 100)
+    Path("data/runs/a").mkdir(parents=True)
+    Path("data/runs/a/run.json").touch()
+    for dataset in (load("more"), load("data")):
+        assert dataset.fingerprint() == clean and not dataset.unreadable
 
 
 def test_a_class_can_be_called_train():
@@ -237,6 +253,7 @@ def test_each_form_of_npz_gives_the_folders_result(rows, clean):
     ):
         np.savez("arrays.npz", **arrays)
         assert load("arrays.npz").fingerprint() == clean
+        assert load("arrays.npz").train.store.flags.c_contiguous
     for arrays, message in (
         ({"x": x - 128.0, "y": y}, "without normalising"),
         ({"x": x, "y": y[1:]}, "24 images, for 23 labels"),

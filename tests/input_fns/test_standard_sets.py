@@ -50,6 +50,9 @@ def test_mnist_in_every_form(tmp_path):
     np.testing.assert_array_equal(expected.test.store[..., 0], small_mnist(50, 20)["x_test"])
     assert {mnist.load(Path(form)).fingerprint() for form in forms} == {expected.fingerprint()}
     assert not fashion_mnist.load(plain.parent.parent).test.labels.any()
+    shutil.rmtree(plain.parent.with_name("FashionMNIST"))
+    with pytest.raises(DataError, match="another set"):
+        fashion_mnist.load(plain.parent.parent)
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,10 @@ from estimators.run.directory import Run, saved_settings
 from estimators.run.files import plain_path
 from estimators.run.history import Point
 from estimators.run.settings import Settings
+from estimators.sweeping.space import Range, Space
 from estimators.training.control import Diverged
 from estimators.training.overrides import override
 from estimators.training.plan import Plan
-from estimators.training.space import Range, Space
 from estimators.training.trainer import fit
 from input_fns.data import Dataset
 
