@@ -17,6 +17,8 @@ TELLING_ACCURACY = 0.8
 
 
 def mirror_keeps_labels(split: Split) -> bool:
+    # A copy of an image would give away which way round it is.
+    split = split.subset(np.unique(split.digests, return_index=True)[1])
     classes = np.unique(split.labels)
     each = int(np.clip(MAX_IN_ALL // len(classes), MIN_EACH_CLASS, MAX_EACH_CLASS))
     for label in classes:

@@ -287,7 +287,9 @@ def test_mirroring_is_refused_where_it_changes_labels(each):
     def keeps(*shapes):
         labels = np.arange(each * len(shapes)) // each
         images = [on_a_photograph(n, shapes[label]) for n, label in enumerate(labels)]
-        return mirror_keeps_labels(Split.of(np.stack(images), labels))
+        return mirror_keeps_labels(
+            Split.of(np.stack(images * 3), np.tile(labels, 3))
+        )  # with copies
 
     assert not keeps(right, -right)
     assert each < 100 or keeps(right[:, ::-1], -right[:, ::-1])  # up and down
