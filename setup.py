@@ -48,7 +48,7 @@ setup(
         "grpcio",
         "huggingface-hub>=0.25",
         "loky>=3.4",
-        "pillow>=10.3",
+        "pillow>=11.3",
         "pillow-heif>=0.16",
         "platformdirs>=4",
         "pooch>=1.8",

@@ -12,6 +12,7 @@ from estimators.run.settings import Settings
 from input_fns import OWN_IMAGES, SOURCES, DataError, NotThere
 from input_fns.data import Dataset, Frame, Split
 from input_fns.own import source
+from input_fns.own.discover import list_images
 from input_fns.own.listing import Listing
 
 
@@ -35,7 +36,7 @@ def load_original(settings: Settings) -> Dataset:
     if data_dir and not Path(data_dir).exists():
         raise UserError(f"The run's data is not at {data_dir}. Say where it is with --data_dir.")
     if settings.dataset == OWN_IMAGES:
-        dataset = load_own(source.list_images(Path(data_dir or "")), settings.frame)
+        dataset = load_own(list_images(Path(data_dir or "")), settings.frame)
     else:
         dataset = load_standard(settings.dataset, data_dir)
     if dataset.fingerprint() != settings.fingerprint:
@@ -58,9 +59,10 @@ def load_for_scoring(settings: Settings, data_dir: str | None) -> tuple[Dataset,
         with contextlib.suppress(DataError if data_dir.endswith(".npz") else NotThere):
             dataset = load_standard(settings.dataset, data_dir)
             return dataset, dataset.test or dataset.train
-    listing = source.list_images(Path(data_dir))
+    listing = list_images(Path(data_dir))
     dataset = source.load_for_scoring(listing, settings.frame, settings.classes)
-    if dataset.test_name == "all" and _is_original(listing, settings):
+    may_hold_training = dataset.test_name == "all" and len(dataset.train) > settings.train_examples
+    if may_hold_training and _is_original(listing, settings):
         if not Path(settings.data_dir or "").exists():  # the run's own data has only moved
             return load_for_scoring(replace(settings, data_dir=data_dir), None)
         say("These include the training images. Without --data_dir, only held-out ones count.")

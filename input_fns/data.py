@@ -11,6 +11,7 @@ from input_fns import DataError
 
 MAX_HELD_OUT = 10_000
 TEST_SHARE = 0.15
+checksum = zlib.crc32  # of one image's pixels
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Dataset:
 
 
 def digest(images: np.ndarray) -> np.ndarray:
-    return np.fromiter(map(zlib.crc32, images), np.uint32, len(images))
+    return np.fromiter(map(checksum, images), np.uint32, len(images))
 
 
 def hold_out(split: Split, share: float, seed: int) -> tuple[Split, Split]:

@@ -1,17 +1,20 @@
 """From an image file to a model's input. Training, prediction and serving all come through here."""
 
+import contextlib
 import functools
+import io
 import warnings
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from input_fns import DataError
 from input_fns.data import Frame
 
 MAX_PIXELS = 250_000_000  # above the largest phone camera's
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "HEIF")  # never EPS, which is code
+# Never EPS, which is code.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
 RESAMPLING = Image.Resampling.BILINEAR  # Pillow widens the filter when it shrinks
 DIGIT_BOX = 20  # MNIST fits each digit in this box, and centres it by mass
 
@@ -29,7 +32,7 @@ def decode(source: str | IO[bytes], frame: Frame, max_pixels: int = MAX_PIXELS) 
 
 
 def open_image(source: str | IO[bytes], side: int, max_pixels: int = MAX_PIXELS) -> Image.Image:
-    """An upright, opaque, 8-bit image. A large JPEG may come smaller, but well above `side`."""
+    """An upright, opaque, sRGB image. A large JPEG may come smaller, but well above `side`."""
     _prepare_pillow()
     try:
         with Image.open(source, formats=FORMATS) as image:
@@ -38,7 +41,7 @@ def open_image(source: str | IO[bytes], side: int, max_pixels: int = MAX_PIXELS)
             least = max(2 * side, 256)
             image.draft(None, (least, least))
             ImageOps.exif_transpose(image, in_place=True)
-            return plain(image)
+            return plain(_in_srgb(image))
     except Image.DecompressionBombError as error:
         raise TooLarge(f"it has more than {max_pixels:,} pixels, which is the limit") from error
     except Image.UnidentifiedImageError as error:
@@ -51,7 +54,8 @@ def plain(image: Image.Image) -> Image.Image:
     """Brings any of Pillow's modes to "L" or "RGB"."""
     if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
         values = np.nan_to_num(np.asarray(image, np.float32))
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        top = values.max()  # programs also store 8-bit values in wider types
+        white = 1 if top <= 1 and image.mode == "F" else 255 if top <= 255 else max(top, 65535)
         image = Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
     elif image.has_transparency_data:
         image = image.convert("RGBA")
@@ -88,6 +92,24 @@ def to_image(pixels: np.ndarray) -> Image.Image:
 
 def border(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    """Phones save in Display P3, cameras in Adobe RGB, and printers in a CMYK of their own."""
+    profile = image.info.get("icc_profile")
+    transform = _transform_to_srgb(profile, image.mode) if profile else None
+    return transform.apply(image) if transform else image
+
+
+@functools.lru_cache(maxsize=8)
+def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None if there is nothing to convert. As in browsers, a broken profile counts as sRGB."""
+    with contextlib.suppress(OSError, ImageCms.PyCMSError):
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if mode in ("RGB", "RGBA", "CMYK") and "sRGB" not in ImageCms.getProfileDescription(source):
+            target = ImageCms.createProfile("sRGB")
+            return ImageCms.buildTransform(source, target, mode, mode.replace("CMYK", "RGB"))
+    return None
 
 
 def _isolate(image: Image.Image, frame: Frame) -> Image.Image:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
+import loky  # unlike multiprocessing, safe beside TensorFlow and in unguarded scripts
 import numpy as np
 
 from input_fns.data import Frame
@@ -24,8 +25,6 @@ def decode_many(paths: Sequence[str], frame: Frame) -> Iterator[Chunk]:
     chunks = [paths[start : start + size] for start in range(0, len(paths), size)]
     if len(paths) < MIN_FILES_FOR_PROCESSES:
         return (_decode_chunk(chunk, frame) for chunk in chunks)
-
-    import loky  # unlike multiprocessing, safe beside TensorFlow and in unguarded scripts
 
     workers = min(loky.cpu_count(), len(chunks))
     pool = loky.ProcessPoolExecutor(workers, initializer=_follow, initargs=(os.getpid(),))

@@ -16,7 +16,7 @@ from estimators.training.overrides import override
 from flags import UsageError
 from input_fns import OWN_IMAGES
 from input_fns.data import Dataset
-from input_fns.own import source
+from input_fns.own.discover import list_images
 from input_fns.own.mirror import mirror_keeps_labels
 from input_fns.own.survey import Survey, survey
 from model_fns import PRETRAINED, load_architecture
@@ -83,7 +83,7 @@ class NewRun:
         if self.dataset_name == OWN_IMAGES:
             if not options.get("data_dir"):
                 raise UsageError("--dataset=images needs --data_dir: a folder, a CSV or an .npz.")
-            self._listing = source.list_images(Path(options["data_dir"]))
+            self._listing = list_images(Path(options["data_dir"]))
             self._survey = survey(self._listing)
             self.model = self.model or _choose_model(self._survey)
         elif "image_size" in options:

@@ -1,11 +1,13 @@
 """Decodes files once, into a cache that is read from disk a batch at a time."""
 
+import contextlib
 import hashlib
 import json
 import math
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import filelock
@@ -13,12 +15,12 @@ import numpy as np
 from tqdm import tqdm
 
 from input_fns import DataError
-from input_fns.data import Frame, digest
-from input_fns.decode import TooLarge
+from input_fns.data import Frame, checksum
+from input_fns.decode import TooLarge, Unreadable
 from input_fns.decode_many import decode_many
 from input_fns.download import cache_dir
 
-DECODER_VERSION = 1  # raise it when `decode` starts to give other pixels
+DECODER_VERSION = 2  # raise it when `decode` starts to give other pixels
 
 
 class DiskStore:
@@ -37,65 +39,92 @@ class DiskStore:
         self._file.close()
 
 
+@dataclass
+class _Index:
+    """What the cache knows of each of its rows."""
+
+    stamps: list[int] = field(default_factory=list)
+    digests: list[int] = field(default_factory=list)
+    failures: dict[int, str] = field(default_factory=dict)
+
+
 def decoded(
     place: Path, paths: Sequence[str], frame: Frame
 ) -> tuple[DiskStore, np.ndarray, dict[int, str]]:
     """The images, their checksums, and why some could not be read, by row."""
     name = hashlib.sha256(os.fsencode(f"{place} {frame}")).hexdigest()[:16]
     pixels = cache_dir("images") / f"{name}.pixels"
-    index_file = pixels.with_suffix(".json")
-    shape, state = (len(paths), *frame.shape), _state(paths)
+    stamps = [_stamp(path) for path in paths]
     with filelock.FileLock(pixels.with_suffix(".lock")):
-        try:
-            index = json.loads(index_file.read_bytes())
-            fresh = index["state"] == state and pixels.stat().st_size == math.prod(shape)
-        except (OSError, ValueError):
-            fresh = False
-        if not fresh:
-            index_file.unlink(missing_ok=True)
-            pixels.unlink(missing_ok=True)  # a run that has it open keeps its own copy
-            digests, failures = _decode_into(pixels, paths, frame)
-            index = {"state": state, "digests": digests, "failures": failures}
-            index_file.write_text(json.dumps(index))
-        store = DiskStore(pixels, shape)
-    failures = {int(row): reason for row, reason in index["failures"].items()}
-    return store, np.array(index["digests"], np.uint32), failures
+        index = _read_index(pixels, frame)
+        if index.stamps != stamps:
+            index = _rebuild(pixels, index, paths, stamps, frame)
+        store = DiskStore(pixels, (len(paths), *frame.shape))
+    return store, np.array(index.digests, np.uint32), index.failures
 
 
-def _state(paths: Sequence[str]) -> str:
-    state = hashlib.sha256(str(DECODER_VERSION).encode())
-    for path in paths:
-        try:
-            status = os.stat(path)
-        except OSError:  # a broken link, which decoding reports
-            status = os.lstat(path)
-        stamp = f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\0"
-        state.update(os.fsencode(stamp))
-    return state.hexdigest()
+def _stamp(path: str) -> int:
+    """A number that changes whenever the file may have."""
+    try:
+        status = os.stat(path)
+    except OSError:  # a broken link, which decoding reports
+        status = os.lstat(path)
+    state = f"{DECODER_VERSION} {path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return int.from_bytes(hashlib.blake2b(os.fsencode(state), digest_size=8).digest(), "little")
 
 
-def _decode_into(
-    target: Path, paths: Sequence[str], frame: Frame
-) -> tuple[list[int], dict[int, str]]:
-    needed = len(paths) * math.prod(frame.shape)
-    if needed > shutil.disk_usage(target.parent).free:
+def _read_index(pixels: Path, frame: Frame) -> _Index:
+    """Empty unless the index and its pixels are both whole."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        index = _Index(**json.loads(pixels.with_suffix(".json").read_bytes()))
+        index.failures = {int(row): reason for row, reason in index.failures.items()}
+        if pixels.stat().st_size == len(index.stamps) * math.prod(frame.shape):
+            return index
+    return _Index()
+
+
+def _rebuild(
+    pixels: Path, old: _Index, paths: Sequence[str], stamps: list[int], frame: Frame
+) -> _Index:
+    """Copies the rows of unchanged files, and decodes the rest."""
+    old_rows = {stamp: row for row, stamp in enumerate(old.stamps) if row not in old.failures}
+    changed = [path for path, stamp in zip(paths, stamps, strict=True) if stamp not in old_rows]
+    index, size = _Index(stamps), math.prod(frame.shape)
+    pixels.with_suffix(".json").unlink(missing_ok=True)
+    with pixels.open("a+b") as source:
+        pixels.unlink()  # whoever has it open keeps their own copy
+        _require_room(pixels.parent, len(paths) * size)
+        fresh = _decode_each(changed, frame)
+        with pixels.open("wb", buffering=2**20) as target, contextlib.closing(fresh):
+            for row, stamp in enumerate(stamps):
+                if stamp in old_rows:
+                    image = os.pread(source.fileno(), size, old_rows[stamp] * size)
+                else:
+                    image, failure = next(fresh)
+                    if isinstance(failure, TooLarge):
+                        raise DataError(f"Cannot use {paths[row]}: {failure}. Shrink or remove it.")
+                    if failure:
+                        index.failures[row] = str(failure)
+                target.write(image)
+                index.digests.append(checksum(image))
+            target.flush()
+            os.fsync(target.fileno())  # before the index vouches for it
+    pixels.with_suffix(".json").write_text(json.dumps(vars(index)))
+    return index
+
+
+def _decode_each(
+    paths: Sequence[str], frame: Frame
+) -> Generator[tuple[bytes, Unreadable | None], None, None]:
+    with tqdm(desc="Decoding", total=len(paths), unit=" images", disable=None, leave=False) as bar:
+        for images, failures in decode_many(paths, frame):
+            bar.update(len(images))
+            yield from ((image.tobytes(), failures.get(n)) for n, image in enumerate(images))
+
+
+def _require_room(folder: Path, needed: int) -> None:
+    if needed > shutil.disk_usage(folder).free:
         raise DataError(
-            f"The decoded images need {needed / 1e9:.1f} GB in {target.parent}, which has less. "
+            f"The decoded images need {needed / 1e9:.1f} GB in {folder}, which has less. "
             "Lower --image_size, or set XDG_CACHE_HOME to a larger disk."
         )
-    digests: list[int] = []
-    failures = {}
-    bar = tqdm(desc="Decoding", total=len(paths), unit=" images", disable=None, leave=False)
-    with target.open("wb") as stream, bar:
-        for images, errors in decode_many(paths, frame):
-            for position, error in errors.items():
-                row = len(digests) + position
-                if isinstance(error, TooLarge):
-                    raise DataError(f"Cannot use {paths[row]}: {error}. Shrink or remove it.")
-                failures[row] = str(error)
-            stream.write(images.data)
-            digests += digest(images).tolist()
-            bar.update(len(images))
-        stream.flush()
-        os.fsync(stream.fileno())  # before the index vouches for it
-    return digests, failures

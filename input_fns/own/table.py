@@ -2,9 +2,7 @@
 
 import collections
 import csv
-import functools
 import io
-import os
 import re
 import unicodedata
 from pathlib import Path
@@ -12,13 +10,15 @@ from pathlib import Path
 import charset_normalizer
 
 from input_fns import DataError
-from input_fns.own.listing import SPLIT_NAMES, Listing, clean, split_named_in, walk
+from input_fns.own.file_index import FileIndex
+from input_fns.own.listing import SPLIT_NAMES, Listing, clean
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_TABLE_BYTES = 2**30
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target", "y")
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage")
+# No name has stray symbols, a run of accented letters, or such a capital inside a word.
+GARBLED = re.compile(r"[^ -~À-ÖØ-öø-ÿŠšŽžŒœЁА-яёЄєІіЇїҐґ°×µ€£–—’]|[À-ÿ]{3}|[a-zß-ÿа-я][À-ÖØ-ÞА-Я]")
 ROWS_TO_PROBE = 200
 Row = tuple[int, list[str]]  # line number and cells
 
@@ -27,44 +27,14 @@ class NoLabels(DataError):
     """The table only lists files."""
 
 
-class FileIndex:
-    """Finds the file that a cell means, among those below a table's folder."""
-
-    def __init__(self, table: Path) -> None:
-        self._table, self._root = table, str(table.parent)
-
-    def matches(self, cell: str) -> list[str]:
-        cell = cell.replace("\\", "/")
-        if os.path.isfile(exact := os.path.normpath(os.path.join(self._root, cell))):
-            return [exact]
-        parts = [part for part in cell.casefold().split("/") if part not in ("", ".", "..")]
-        found = []
-        for folders, path in self._by_name.get(_key(parts[-1]), []) if parts else []:
-            # One must end the other: cats/1.jpg is never dogs/1.jpg.
-            shared = min(len(folders), len(parts) - 1)
-            if not shared or folders[-shared:] == parts[-1 - shared : -1]:
-                found.append((shared, folders, path))
-        found = [entry for entry in found if entry[0] == max(found)[0]]
-        own = split_named_in(self._table.stem) or "train"  # train.csv means train/1.png
-        preferred = [entry for entry in found if own in map(SPLIT_NAMES.get, entry[1])]
-        return [path for _, _, path in preferred or found]
-
-    @functools.cached_property
-    def _by_name(self) -> dict[str, list[tuple[list[str], str]]]:
-        index = collections.defaultdict(list)
-        for path in walk(self._root):
-            *folders, name = clean(path[len(self._root) :]).casefold().strip("/").split("/")
-            stem, suffix = os.path.splitext(name)
-            if suffix not in (*TABLE_SUFFIXES, ".xml", ".json"):
-                for key in {name, _key(stem)}:
-                    index[key].append((folders, path))
-        return index
-
-
 def list_table(table: Path, listing: Listing, split: str = "train") -> None:
     """Adds the table's rows to `listing`, in `split` unless a column says otherwise."""
+    if table.stat().st_size > MAX_TABLE_BYTES:
+        raise DataError(f"{table} is over 1 GiB, which is the limit for a table.")
+    text = charset_normalizer.from_path(table, cp_isolation=ENCODINGS, threshold=1).best()
+    in_code_page = text is not None and text.encoding.startswith("cp")
     index = FileIndex(table)
-    rows, path_column = _find_paths(table, index)
+    rows, path_column = _find_paths(table, str(text or ""), index)
     header, rows = _split_header(rows, path_column, index)
     headings = [re.sub(r"[\W_]", "", cell.casefold()) for cell in header]
     split_column = next((headings.index(h) for h in SPLIT_HEADINGS if h in headings), None)
@@ -78,6 +48,11 @@ def list_table(table: Path, listing: Listing, split: str = "train") -> None:
             continue
         if "\n" in label or any(index.matches(part) for part in _swallowed(cells)):
             raise DataError(f"{where}: a cell runs over several rows. Is a quote left open?")
+        if in_code_page and GARBLED.search(label):
+            raise DataError(
+                f"{where}: the label reads as '{label}'. The file does not say which encoding it "
+                "is in. Save it as CSV UTF-8."
+            )
         found = index.matches(cell)
         if len(found) > 1:
             raise DataError(f"{where}: '{cell}' could be {found[0]} or {found[1]}. Give its path.")
@@ -109,12 +84,8 @@ def merge_spellings(listing: Listing) -> None:
     listing.labels = [spelling[label] for label in listing.labels]
 
 
-def _find_paths(table: Path, index: FileIndex) -> tuple[list[Row], int]:
+def _find_paths(table: Path, text: str, index: FileIndex) -> tuple[list[Row], int]:
     """The rows, and the column that names the most files, under whichever separator does so."""
-    if table.stat().st_size > MAX_TABLE_BYTES:
-        raise DataError(f"{table} is over 1 GiB, which is the limit for a table.")
-    decoded = charset_normalizer.from_path(table, cp_isolation=ENCODINGS, threshold=1).best()
-    text = str(decoded or "")
     best = (0, ",", 0)
     for separator in ",;\t|":
         rows = _parse(table, text, separator, ROWS_TO_PROBE)
@@ -190,8 +161,3 @@ def _swallowed(cells: list[str]) -> list[str]:
 
 def _trim(cells: list[str]) -> list[str]:
     return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
-
-
-def _key(name: str) -> str:
-    """Spreadsheets drop an id's leading zeros."""
-    return name.lstrip("0") or "0" if name.isdigit() else name

@@ -6,10 +6,10 @@ import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from input_fns.data import Frame
-from input_fns.decode import TooLarge, Unreadable, decode, fit
+from input_fns.decode import FORMATS, TooLarge, Unreadable, decode, fit
 from input_fns.decode_many import decode_many
 from tests.helpers import as_supplied, digits, picture
 
@@ -35,11 +35,22 @@ def rotated(kind):
     return saved(CLEAN.transpose(Image.Transpose.ROTATE_90), kind, exif=exif.tobytes())
 
 
+def in_another_colour_space(kind):
+    """With a profile whose red and blue primaries are exchanged, and pixels to match."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    for old, new in ((b"rXYZ", b"?XYZ"), (b"bXYZ", b"rXYZ"), (b"?XYZ", b"bXYZ")):
+        profile = profile.replace(old, new)
+    profile = profile.replace(*(name.encode("utf-16-be") for name in ("sRGB", "sBGR")))
+    return saved(Image.merge("RGB", CLEAN.split()[::-1]), kind, icc_profile=profile)
+
+
 FORMS = {
-    **{
-        kind: (saved(CLEAN, kind), CLEAN) for kind in ("JPEG", "WEBP", "BMP", "GIF", "TIFF", "HEIF")
-    },
+    **{kind: (saved(CLEAN, kind), CLEAN) for kind in FORMATS},
     **{f"rotated {kind}": (rotated(kind), CLEAN) for kind in ("JPEG", "PNG", "TIFF", "HEIF")},
+    **{f"profiled {k}": (in_another_colour_space(k), CLEAN) for k in ("JPEG", "PNG", "HEIF")},
+    "broken profile": (saved(CLEAN, icc_profile=b"no"), CLEAN),
+    "8 bits in 32": (saved(Image.fromarray(np.array(GREY, np.int32)), "TIFF"), GREY),
+    "16 bits as floats": (saved(Image.fromarray(np.array(GREY, np.float32) * 257), "TIFF"), GREY),
     "large": (saved(CLEAN.resize((3000, 2000)), "JPEG"), CLEAN),
     "palette": (saved(CLEAN.quantize()), CLEAN),
     "CMYK": (saved(CLEAN.convert("CMYK"), "JPEG"), CLEAN),

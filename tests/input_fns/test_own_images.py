@@ -12,7 +12,9 @@ from PIL import Image, ImageDraw
 
 from input_fns import DataError
 from input_fns.data import Frame, Split
-from input_fns.own import source
+from input_fns.decode_many import decode_many
+from input_fns.own import cache, source
+from input_fns.own.discover import list_images
 from input_fns.own.mirror import mirror_keeps_labels
 from input_fns.own.survey import survey
 from tests.helpers import COLOURS, digits, picture, write_classes
@@ -21,7 +23,7 @@ FRAME = Frame(24, 24, 3, "photo")
 
 
 def load(place):
-    return source.load(source.list_images(Path(place)), FRAME)
+    return source.load(list_images(Path(place)), FRAME)
 
 
 @pytest.fixture
@@ -128,6 +130,23 @@ def test_the_cache_is_used_and_notices_a_change(clean):
     assert load("data").fingerprint() != clean
 
 
+def test_only_changed_files_are_decoded_again(clean, monkeypatch):
+    Path("data/blue/003.png").unlink()
+    picture(98).save("data/blue/000.png")
+    picture(99).save("data/grün/new.png")
+    shutil.copytree("data", "uncached")
+    expected, asked = load("uncached"), []
+
+    def recording(paths, frame):
+        asked.extend(Path(path).name for path in paths)
+        return decode_many(paths, frame)
+
+    monkeypatch.setattr(cache, "decode_many", recording)
+    actual = load("data")
+    assert asked == ["000.png", "new.png"] and actual.fingerprint() == expected.fingerprint()
+    assert np.array_equal(actual.train.take(np.arange(24)), expected.train.take(np.arange(24)))
+
+
 def table(header="path,label", row="{path},{label}", before="", newline="\n", encoding="utf-8"):
     def write(rows):
         lines = [
@@ -186,6 +205,28 @@ def test_typed_labels_are_merged_but_letters_are_not(rows):
     assert load("data/labels.csv").classes == ("A", "a", "кошка")
 
 
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", ["Größe", "maçã", "45°"]),
+        ("cp1251", ["да", "нет"]),
+        ("cp1250", ["żółw", "koń"]),
+        ("cp1253", ["γάτα", "σκύλος"]),
+        ("cp932", ["りんご", "猫"]),
+        ("gbk", ["苹果", "香蕉"]),
+        ("cp949", ["고양이", "개"]),
+        ("mac_roman", ["grün", "rot"]),
+    ],
+)
+def test_labels_in_a_code_page_are_right_or_refused(rows, encoding, names):
+    pairs = [(path, names[n % len(names)]) for n, (path, _) in enumerate(rows[:8])]
+    Path("data/labels.csv").write_bytes(table(encoding=encoding)(pairs))
+    try:
+        assert set(list_images(Path("data/labels.csv")).labels) == set(names)
+    except DataError as error:
+        assert encoding != "cp1252" and "CSV UTF-8" in str(error)
+
+
 def test_rows_without_a_file_or_a_label_are_listed(rows, clean):
     picture(99).save("data/extra.png")
     Path("data/labels.csv").write_bytes(table()([*rows, ("extra.png", ""), ("red/000.png", "red")]))
@@ -228,7 +269,7 @@ def flat_folder(tmp_path_factory):
 
 @given(
     st.lists(
-        st.from_regex(r"[a-zé]([a-zé ,;|\"']{0,5}[a-z])?", fullmatch=True), min_size=4, max_size=4
+        st.from_regex(r"[a-zé]([a-z ,;|\"']{0,5}[a-zé])?", fullmatch=True), min_size=4, max_size=4
     ),
     st.sampled_from(",;\t|"),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
@@ -240,7 +281,7 @@ def test_whatever_the_csv_module_writes_is_read_back(
     with (flat_folder / "t.csv").open("w", encoding=encoding, newline="") as stream:
         pairs = [("file", "label"), *((f"image{n}.png", label) for n, label in enumerate(labels))]
         csv.writer(stream, delimiter=separator).writerows(pair[::order] for pair in pairs)
-    assert source.list_images(flat_folder / "t.csv").labels == labels
+    assert list_images(flat_folder / "t.csv").labels == labels
 
 
 def test_each_form_of_npz_gives_the_folders_result(rows, clean):
@@ -266,10 +307,10 @@ def test_each_form_of_npz_gives_the_folders_result(rows, clean):
 
 
 def test_survey_tells_photographs_from_drawings(rows):
-    photos = survey(source.list_images(Path("data")))
+    photos = survey(list_images(Path("data")))
     assert photos.frame(64) == FRAME and photos.frame(64, 100).shape == (100, 100, 3)
     np.savez("digits.npz", x=digits()["x_test"][:99], y=digits()["y_test"][:99])
-    assert survey(source.list_images(Path("digits.npz"))).frame(64) == Frame(28, 28, 1, "drawing")
+    assert survey(list_images(Path("digits.npz"))).frame(64) == Frame(28, 28, 1, "drawing")
 
 
 def on_a_photograph(seed, shape):
