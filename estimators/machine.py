@@ -10,16 +10,20 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import loky
+
 from estimators.console import UserError
 
 # Estimator warns that it is deprecated, and that we evaluate without an evaluator task.
 EXPECTED_NOTICES = re.compile("is deprecated|`eval_strategy` is not passed|Model diverged")
+MAX_TOWERS, MIN_IMAGES_A_TOWER = 4, 24
 
 
 @functools.cache
 def load_tensorflow() -> Any:
     """Call this before importing any module that imports TensorFlow."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")  # else the first session decides
     if platform.machine() in ("x86_64", "AMD64"):  # TensorFlow leaves it off for older processors
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     warnings.filterwarnings("ignore", "To make it possible to preserve tf.data options")
@@ -39,9 +43,19 @@ def load_tensorflow() -> Any:
     return tf
 
 
-def session_config() -> Any:
-    tf = load_tensorflow()
-    return tf.compat.v1.ConfigProto(allow_soft_placement=True, inter_op_parallelism_threads=2)
+def count_towers(batch_size: int) -> int:
+    """One a core, where that beats sharing every operation among the cores."""
+    cores = loky.cpu_count()
+    suits = cores <= MAX_TOWERS and batch_size >= cores * MIN_IMAGES_A_TOWER and not has_gpu()
+    return cores if suits else 1
+
+
+def session_config(towers: int = 1) -> Any:
+    config = load_tensorflow().compat.v1.ConfigProto(allow_soft_placement=True)
+    config.inter_op_parallelism_threads = max(2, towers)
+    if towers > 1:
+        config.intra_op_parallelism_threads, config.use_per_session_threads = 1, True
+    return config
 
 
 def cause_of(error: Exception) -> str:

@@ -44,12 +44,13 @@ class Batches:
         return rows
 
     def batch(self, step: int, part: int = 0, parts: int = 1) -> tuple[np.ndarray, ...]:
-        """Images, labels and warps for one of `parts` replicas. Parts add up to the whole batch."""
+        """Images and labels for one of `parts` replicas. Parts add up to the whole batch."""
+        rows, change = self.rows(step)[part::parts], self.augmentation
+        images, labels = self.split.take(rows), self.split.labels[rows]
+        if change == Augmentation():
+            return images, labels
         random = np.random.default_rng([self.seed, _AUGMENTATION, step])
         draws = random.random((self.batch_size, 8), np.float32)[part::parts]
-        rows = self.rows(step)[part::parts]
-        images = self.split.take(rows)
-        change = self.augmentation
         if change.crop or change.shift:
             images = _move(images, change, draws[:, :2])
         if change.mirror:
@@ -58,7 +59,9 @@ class Batches:
             _mirror(images, (self.split.digests[rows] + positions // len(self.split)) % 2 == 1)
         if change.jitter:
             images = _jitter(images, draws[:, 2:4])
-        return images, self.split.labels[rows], _warps(images.shape, change.warp, draws[:, 4:])
+        if change.warp:  # which the graph applies
+            return images, labels, _warps(images.shape, change.warp, draws[:, 4:])
+        return images, labels
 
 
 def train_input_fn(
@@ -66,7 +69,7 @@ def train_input_fn(
 ) -> InputFn:
     """An `input_fn` that starts at the global step, and so never replays a batch on resuming."""
     batches = Batches(split, min(batch_size, len(split)), seed, augmentation)
-    example = batches.batch(0)[0]
+    example = batches.batch(0)
 
     def input_fn(config: Any = None, input_context: Any = None) -> tf.data.Dataset:
         context = input_context or tf.distribute.InputContext()
@@ -75,17 +78,15 @@ def train_input_fn(
 
         @_untranslated
         def load(index: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-            images, labels, warps = tf.numpy_function(
+            images, labels, *warps = tf.numpy_function(
                 lambda i: batches.batch(
                     int(i) // local, context.input_pipeline_id * local + int(i) % local, replicas
                 ),
                 [index],
-                [example.dtype, tf.int64, tf.float32],
+                [array.dtype for array in example],
             )
-            images = tf.ensure_shape(images, [None, *example.shape[1:]])
-            if augmentation.warp:
-                images = _warp(images, warps)
-            features = {"image": images}
+            images = tf.ensure_shape(images, [None, *example[0].shape[1:]])
+            features = {"image": _warp(images, *warps) if warps else images}
             if batches.batch_size % replicas:
                 features["share"] = tf.cast(tf.size(labels), tf.float32) * (
                     replicas / batches.batch_size
@@ -169,10 +170,12 @@ def _mirror(images: np.ndarray, chosen: np.ndarray) -> None:
 def _jitter(images: np.ndarray, draws: np.ndarray) -> np.ndarray:
     brightness, contrast = 126 * draws[:, :1] - 63, 1.6 * draws[:, 1:] + 0.2
     pixels = images.astype(np.float32)
-    means = np.einsum("nhwc->nc", pixels) / (images.shape[1] * images.shape[2])
-    offsets = np.tile(means * (1 - contrast) + brightness, images.shape[2])
-    rows = pixels.reshape(*images.shape[:2], -1) * contrast[:, None] + offsets[:, None]
-    return rows.reshape(images.shape)
+    count, height, width, channels = images.shape
+    rows = pixels.reshape(count, height, -1)  # NumPy is slow along an axis as short as the channels
+    means = rows.sum(1).reshape(count, width, channels).sum(1) / (height * width)
+    rows *= contrast[:, None]
+    rows += np.tile(means * (1 - contrast) + brightness, width)[:, None]
+    return pixels
 
 
 def _warps(shape: tuple[int, ...], strength: float, draws: np.ndarray) -> np.ndarray:

@@ -19,13 +19,14 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 def fast(task: Task) -> Recipe:
     recipe = tuned_adam(task, epochs=2.5, batch_size=128, learning_rate=1.5e-3)
-    return replace(recipe, crop=_crop(task), shift=0, weight_decay=0.05)
+    return replace(recipe, crop=_crop(task), shift=0, weight_decay=0.05, towers=True)
 
 
 def classic(task: Task) -> Recipe:
     return Recipe(
         steps=30_000,
         batch_size=50,
+        towers=True,
         learning_rate=5e-4,
         normalization="per_image",
         crop=_crop(task),

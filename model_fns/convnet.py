@@ -1,5 +1,7 @@
 """The small unpadded network of TensorFlow-Examples: C5x32 P2 C3x64 P2 D1024."""
 
+from dataclasses import replace
+
 import tensorflow as tf
 
 from model_fns.layers import Layers
@@ -15,13 +17,14 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 
 def fast(task: Task) -> Recipe:
-    return tuned_adam(task, epochs=1.6, batch_size=128, learning_rate=3e-3)
+    return replace(tuned_adam(task, epochs=1.6, batch_size=128, learning_rate=3e-3), towers=True)
 
 
 def classic(task: Task) -> Recipe:
     return Recipe(
         steps=2000,
         batch_size=128,
+        towers=True,
         learning_rate=1e-3,
         initializer="glorot",
         validation_share=1 / 12,

@@ -82,7 +82,7 @@ def best(task: Task) -> Recipe:
         return replace(_recipe(task, _sized(task, 32, "C3x64 R3 C3x128 P R3 D256"), 20), shift=1)
     layout = _sized(task, 64, "C3x128 P C3x192 R3 C3x384 P R3 G")
     recipe = _recipe(task, layout, epochs=36, batch_size=512, weight_decay=0.02)
-    return replace(recipe, shift=task.side // 8, warp=0.1)
+    return replace(recipe, shift=task.side // 8)
 
 
 def _sized(task: Task, filters: int, top: str) -> str:
@@ -103,6 +103,7 @@ def _recipe(
         layout=layout,
         steps=task.steps(epochs, batch_size, at_least=100),
         batch_size=batch_size,
+        towers=True,
         optimizer="muon",
         learning_rate=0.1 * (batch_size / 256) ** 0.5,
         schedule="linear",

@@ -10,7 +10,8 @@ from typing import ParamSpec, TypeVar
 
 import tensorflow as tf
 
-from model_fns import ModelError, fast_ops
+from model_fns import ModelError, spectral
+from model_fns.lrn import lrn
 from model_fns.recipe import Recipe
 
 v1 = tf.compat.v1
@@ -44,10 +45,17 @@ class Layers:
     seed: int
     dtype: tf.DType
     stock_ops: bool  # only plain convolutions: for exports, GPUs and single images
-    variables: list[tf.Variable] = field(default_factory=list)
+    variables: dict[str, tf.Variable] = field(default_factory=dict)
     moving_statistics: list[tuple[tf.Variable, tf.Tensor]] = field(default_factory=list)
     embedding: tf.Tensor | None = None  # what the head reads
+    _tower: int = 0
     _counts: collections.Counter[str] = field(default_factory=collections.Counter)
+    _prepared: dict[object, tf.Tensor] = field(default_factory=dict)
+
+    def begin_tower(self, tower: int) -> None:
+        """Starts another pass with the same variables, for another part of the batch."""
+        self._tower = tower
+        self._counts.clear()
 
     @scoped
     def conv(
@@ -74,13 +82,12 @@ class Layers:
         size = kernel.shape[0]
         if padding == "VALID":
             _require_side(x, size)
-        x, kernel = tf.cast(x, self.dtype), tf.cast(kernel, self.dtype)
+        x, kernel = tf.cast(x, self.dtype), self._once(tf.cast, kernel, self.dtype)
         pad = size // 2 if padding == "SAME" else 0
         plain = self.stock_ops or stride > 1 or size % 2 == 0
-        if not plain and fast_ops.spectral_pays(
-            x, kernel, pad, self.recipe.batch_size, self.training
-        ):
-            return fast_ops.spectral_conv(x, kernel, pad)
+        if not plain and spectral.pays(x, kernel, pad, self.recipe.batch_size, self.training):
+            terms = self._once(spectral.transform_kernel, kernel, *x.shape[1:3], pad)
+            return spectral.convolve(x, terms, size, pad)
         return tf.nn.conv2d(x, kernel, stride, padding)
 
     def max_pool(self, x: tf.Tensor, size: int, padding: str = "SAME") -> tf.Tensor:
@@ -90,14 +97,14 @@ class Layers:
 
     @scoped
     def lrn(self, x: tf.Tensor) -> tf.Tensor:
-        return fast_ops.lrn(x, self.training)
+        return lrn(x, self.training)
 
     @scoped
     def dense(self, x: tf.Tensor, units: int, *, relu: bool = True) -> tf.Tensor:
         """A dense layer over the flattened input."""
         name, x = self._name("dense"), tf.cast(_flatten(x), self.dtype)
-        kernel = tf.cast(self.kernel(name, [x.shape[-1], units]), x.dtype)
-        x = self._add_bias(name, tf.matmul(x, kernel))
+        kernel = self.kernel(name, [x.shape[-1], units])
+        x = self._add_bias(name, tf.matmul(x, self._once(tf.cast, kernel, x.dtype)))
         return tf.nn.relu(x) if relu else x
 
     @scoped
@@ -113,7 +120,7 @@ class Layers:
         if not self.training:
             return x
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-        position = v1.train.get_global_step() + tf.cast(replica, tf.int64) * 2**40
+        position = v1.train.get_global_step() + tf.cast(replica + self._tower, tf.int64) * 2**40
         seed = tf.stack([self._seed(self._name("dropout")), position])
         kept = tf.random.stateless_uniform(tf.shape(x), seed) >= rate
         return x * (tf.cast(kept, x.dtype) * (1 / (1 - rate)))
@@ -126,7 +133,7 @@ class Layers:
         x, *of_batch = v1.nn.fused_batch_norm(
             x, scale, bias, *known, epsilon=BATCH_NORM_EPSILON, is_training=self.training
         )
-        if self.training:
+        if self.training and not self._tower:
             self.moving_statistics += zip(moving, of_batch, strict=True)
         return x
 
@@ -174,11 +181,20 @@ class Layers:
     def _variable(
         self, name: str, shape: Sequence[int], initializer: object, trainable: bool
     ) -> tf.Variable:
-        variable = v1.get_variable(
-            name, shape, tf.float32, initializer, trainable=trainable, use_resource=True
-        )
-        self.variables.append(variable)
-        return variable
+        if not self._tower:
+            self.variables[name] = v1.get_variable(
+                name, shape, tf.float32, initializer, trainable=trainable, use_resource=True
+            )
+        return self.variables[name]
+
+    def _once(
+        self, prepare: Callable[..., tf.Tensor], kernel: tf.Tensor, *more: object
+    ) -> tf.Tensor:
+        """Towers share the work on a kernel, and so that on its gradient."""
+        key = (prepare, kernel.ref(), *more)
+        if key not in self._prepared:
+            self._prepared[key] = prepare(kernel, *more)
+        return self._prepared[key]
 
     def _add_bias(self, layer: str, x: tf.Tensor) -> tf.Tensor:
         start = 0.1 if self.recipe.initializer == "normal_0.1" else 0.0

@@ -40,6 +40,7 @@ class Recipe:
     steps: int = 1000
     batch_size: int = 128
     validation_share: float = 0.02  # at least; small sets hold out more
+    towers: bool = False  # cores may take a part of the batch each; pays where weights are few
 
     optimizer: Literal["adam", "muon"] = "adam"  # Muon leaves biases and the head to Adam
     learning_rate: float = 1e-3

@@ -24,6 +24,8 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
         recipe: a `Recipe` (`default`).
         precision: "float32" (the default) or "bfloat16".
         stock_ops: use only plain convolutions (when there is a GPU).
+        towers: in how many parts a training batch is computed, side by side (1).
+        temperature: divides the logits, to calibrate the probabilities (1).
         initial_weights: a function that returns arrays by variable name, for step 0.
     """
 
@@ -38,7 +40,12 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
             dtype=tf.as_dtype(params.get("precision", "float32")),
             stock_ops=params.get("stock_ops", bool(tf.config.list_physical_devices("GPU"))),
         )
-        logits = _network(network, layers, features["image"])
+        towers = params.get("towers", 1) if layers.training else 1
+        parts = enumerate(_split(features["image"], towers))
+        by_tower = [_network(network, layers, pixels, tower) for tower, pixels in parts]
+        logits = tf.concat(by_tower, 0)
+        if "temperature" in params:
+            logits /= params["temperature"]
         classes = tf.argmax(logits, axis=1)
         predictions = {"classes": classes, "probabilities": tf.nn.softmax(logits), "logits": logits}
         if mode == Modes.PREDICT:
@@ -49,7 +56,7 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         loss = tf.reduce_mean(losses)
         if mode == Modes.EVAL:
-            v1.add_to_collection("classes", classes)
+            v1.add_to_collection("logits", logits)
             # Estimator's own "loss" is a mean of batch means, which a short last batch skews.
             metrics = {
                 "accuracy": v1.metrics.accuracy(labels, classes),
@@ -57,9 +64,10 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
             }
             return tf.estimator.EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
 
-        objective = loss
-        if smoothing := layers.recipe.label_smoothing:
-            objective += smoothing * (-tf.reduce_mean(tf.nn.log_softmax(logits)) - loss)
+        # Tower by tower, so that no backward pass waits for another's forward pass.
+        pairs = zip(by_tower, _split(labels, towers), strict=True)
+        objective = tf.add_n([_total_loss(*pair, layers.recipe.label_smoothing) for pair in pairs])
+        objective /= tf.cast(tf.size(labels), tf.float32)
         if "share" in features:  # workers' parts of a batch can differ in size
             objective *= features["share"]
         _report("accuracy", tf.reduce_mean(tf.cast(tf.equal(classes, labels), tf.float32)))
@@ -74,9 +82,29 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
     return model_fn
 
 
+def _split(batch: tf.Tensor, towers: int) -> list[tf.Tensor]:
+    """A tower is a pass through the network with a part of the batch, which one core can keep to.
+
+    Cores that share every operation wait for each other after each one, and miss in their caches.
+    """
+    if towers == 1:
+        return [batch]
+    count = tf.shape(batch)[0]
+    return tf.split(batch, (count + tf.range(towers)) // towers, num=towers)
+
+
+def _total_loss(logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
+    classes = logits.shape[1]
+    targets = tf.one_hot(labels, classes, 1 - smoothing + smoothing / classes, smoothing / classes)
+    return tf.reduce_sum(
+        tf.raw_ops.SoftmaxCrossEntropyWithLogits(features=logits, labels=targets)[0]
+    )
+
+
 @scoped
-def _network(network: Network, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
+def _network(network: Network, layers: Layers, pixels: tf.Tensor, tower: int) -> tf.Tensor:
     """Normalises, runs the network, and averages the test-time views."""
+    layers.begin_tower(tower)
     recipe = layers.recipe
     images = _normalize(_centre_crop(pixels, recipe.crop), recipe.normalization)
     views = [images] if layers.training else _views(images, recipe)
@@ -84,7 +112,7 @@ def _network(network: Network, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
 
     if layers.embedding is None or logits.shape[1:] != [layers.classes]:
         raise ModelError("The network must end in `layers.head`, which gives one logit a class.")
-    ours = {variable.name for variable in layers.variables} | {"global_step:0"}
+    ours = {variable.name for variable in layers.variables.values()} | {"global_step:0"}
     if foreign := [v.name for v in v1.global_variables() if v.name not in ours]:
         raise ModelError(
             f"The network made {foreign[0]} without `layers`, so it would not be seeded or "
@@ -131,14 +159,13 @@ def _train_op(layers: Layers, objective: tf.Tensor) -> tf.Operation:
     rate = optimizers.scheduled_rate(layers.recipe, done)
     _report("learning_rate", rate)
     optimizer = optimizers.make_optimizer(layers.recipe, rate, layers.dtype)
-    with tf.control_dependencies([done]):  # so that the step is read before it advances
-        objective = tf.identity(objective)
-    gradients = optimizer.compute_gradients(objective)
+    gradients = optimizer.compute_gradients(objective, gate_gradients=optimizer.GATE_NONE)
     if dead := [variable.name for gradient, variable in gradients if gradient is None]:
         raise ModelError(f"The network's output does not depend on {', '.join(dead)}.")
     if tf.distribute.has_strategy():  # bfloat16 gradients have no more digits than this to send
         gradients = [(tf.cast(gradient, layers.dtype), v) for gradient, v in gradients]
-    updates = [optimizer.apply_gradients(gradients, global_step=step)]
+    with tf.control_dependencies([done]):  # so that the step is read before it advances
+        updates = [optimizer.apply_gradients(gradients, global_step=step)]
     if layers.moving_statistics:
         # A plain mean over the first steps, so that the starting values leave no trace.
         weight = tf.maximum(1 - BATCH_NORM_MOMENTUM, 1 / tf.cast(done + 1, tf.float32))
@@ -170,7 +197,7 @@ def _report(name: str, value: tf.Tensor) -> None:
 def _scaffold(layers: Layers, initial_weights: Callable[[], Weights] | None) -> Any:
     def load_initial_weights(_: Any, session: tf.compat.v1.Session) -> None:
         if initial_weights:
-            assign_weights(session, layers.variables, initial_weights())
+            assign_weights(session, [*layers.variables.values()], initial_weights())
 
     # Every variable is initialised or restored here, so the readiness checks only cost time.
     # Strategies accept no replacement for them.

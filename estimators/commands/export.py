@@ -38,7 +38,7 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
         "checkpoint": snapshot.name,
     }
     batches = _probes(settings.frame.shape)
-    with Classifier(settings, snapshot.weights, portable=True) as classifier:
+    with Classifier(settings, snapshot, portable=True) as classifier:
         graph, expected = classifier.frozen(), [classifier.run(batch) for batch in batches]
 
     target.parent.mkdir(parents=True, exist_ok=True)

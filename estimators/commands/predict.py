@@ -28,7 +28,7 @@ def predict(paths: list[str], options: Mapping[str, Any]) -> Iterator[dict[str, 
     from estimators.inference.classifier import Classifier
 
     names, classes = iter(files), run.settings.classes
-    with Classifier(run.settings, run.snapshot().weights) as classifier:
+    with Classifier(run.settings, run.snapshot()) as classifier:
         for images, failures in chunks:
             probabilities = classifier.run(images)
             ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, : options.get("top_k", 1)]

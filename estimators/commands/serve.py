@@ -30,7 +30,7 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
 
     logging.getLogger("python_multipart").setLevel(logging.ERROR)  # the client hears of bad forms
     snapshot, name = run.snapshot(), run.folder.resolve().name
-    with Classifier(run.settings, snapshot.weights, portable=True) as classifier:
+    with Classifier(run.settings, snapshot, portable=True) as classifier:
         app = make_app(name, run.settings, snapshot.name, classifier.run)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         say(f"Serving at {address}/ and {address}/v1/models/{name}")

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estimators import machine
 from estimators.console import UserError
-from estimators.run.checkpoints import Weights
+from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
 from input_fns.data import Split
 from model_fns import load_architecture
@@ -23,14 +23,19 @@ class Classifier:
     def __init__(
         self,
         settings: Settings,
-        weights: Weights,
+        snapshot: Snapshot,
         *,
         portable: bool = False,  # only operations that every runtime has
         precision: str = "float32",
-        new_head: bool = False,  # `weights` has none, and only embeddings will be asked for
+        new_head: bool = False,  # the snapshot has none, and only embeddings will be asked for
     ) -> None:
         self._batch_size = inference_batch_size(settings)
-        params = settings.model_params(stock_ops=portable or machine.has_gpu(), precision=precision)
+        weights = snapshot.weights
+        params = settings.model_params(
+            stock_ops=portable or machine.has_gpu(),
+            precision=precision,
+            temperature=snapshot.temperature,
+        )
         with tf.Graph().as_default():
             self._images = v1.placeholder(tf.uint8, [None, *settings.frame.shape], INPUT)
             model_fn = load_architecture(settings.model).model_fn

@@ -24,7 +24,7 @@ def score(run: Run, dataset: Dataset, split: Split) -> Scores:
     snapshot, classes = run.snapshot(), run.settings.classes
     parts, done = [], 0
     bar = tqdm(desc="Scoring", total=len(split), disable=None, leave=False, delay=1)
-    with Classifier(run.settings, snapshot.weights) as classifier, bar:
+    with Classifier(run.settings, snapshot) as classifier, bar:
         for logits in classifier.stream(split, "logits"):
             parts.append(_judge(logits, split.labels[done : done + len(logits)]))
             done += len(logits)

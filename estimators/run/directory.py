@@ -25,6 +25,7 @@ class Snapshot:
 
     weights: Weights
     name: str
+    temperature: float = 1.0
 
     @property
     def step(self) -> int:
@@ -100,7 +101,7 @@ class Run:
                 which = "the best on validation" if kind == BEST else "the latest"
                 which = "the latest that is whole" if tried and kind == LATEST else which
                 say(f"Using {self.folder / kind}-{step}, {which}.")
-                return Snapshot(weights, f"{kind}-{step}")
+                return Snapshot(weights, f"{kind}-{step}", self.history().temperature_at(step))
             say(f"The checkpoint {kind}-{step} is damaged or incomplete.")
             tried.add((kind, step))
         cure = "Restore one, or train again." if self.has_progress() else "Train it first."

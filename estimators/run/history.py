@@ -18,22 +18,29 @@ class Point:
     examples: int
 
 
+@dataclass(frozen=True)
+class Validated(Point):
+    temperature: float = 1.0  # dividing the logits by it calibrates the probabilities
+
+
 @dataclass
 class History:
     path: Path
     training: list[Point] = field(default_factory=list)  # means since the point before
-    validation: list[Point] = field(default_factory=list)
+    validation: list[Validated] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: Path) -> "History":
         try:
             curves = json.loads(path.read_bytes())
-            return cls(path, *([Point(**p) for p in curves[c]] for c in ("training", "validation")))
+            training = [Point(**point) for point in curves["training"]]
+            return cls(path, training, [Validated(**point) for point in curves["validation"]])
         except FileNotFoundError:
             return cls(path)
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(
-                f"{path} is damaged. Restore it, or delete it to go on without the curves so far."
+                f"{path} is damaged. Restore it, or delete it to go on without the curves and "
+                "the calibration so far."
             ) from error
 
     def save(self) -> None:
@@ -47,6 +54,10 @@ class History:
 
     def at(self, step: int) -> Point | None:
         return next((point for point in self.validation if point.step == step), None)
+
+    def temperature_at(self, step: int) -> float:
+        """That of the last validation up to `step`."""
+        return next((p.temperature for p in reversed(self.validation) if p.step <= step), 1.0)
 
     def best(self) -> Point | None:
         return max(self.validation, key=lambda p: (p.accuracy, -p.loss), default=None)

@@ -69,13 +69,16 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
             listener.after_save(session, self.step)  # it expects, and skips, a save at the start
 
     def before_run(self, run_context: Any) -> Any:
+        if not self._cluster.others:
+            return tf.estimator.SessionRunArgs([self._loss])
         fetches = [self._loss, self._agreed_reason]
         return tf.estimator.SessionRunArgs(fetches, {self._own_reason: self._stop.reason})
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        loss, reason = run_values.results
-        if not self._cluster.others:  # no one to agree with, so no need to wait a step
-            reason = self._stop.reason
+        loss, *agreed = run_values.results
+        reason = (
+            agreed[0] if agreed else self._stop.reason
+        )  # alone, there is no need to wait a step
         settings = self._run.settings
         if reason != EARLY_STOP:  # else this step only carried the chief's decision to the others
             self.step += 1

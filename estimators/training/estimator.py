@@ -19,19 +19,24 @@ from model_fns import load_architecture
 def make_estimator(
     settings: Settings, folder: Path, weights: Weights, cluster: Cluster | None
 ) -> tf.estimator.Estimator:
+    """An Estimator that trains in `cluster`, or without one, an Estimator that validates."""
     strategy = cluster.strategy() if cluster else None
+    in_towers = settings.recipe.towers and cluster and not strategy
+    towers = machine.count_towers(settings.recipe.batch_size) if in_towers else 1
     with contextlib.nullcontext() if cluster and cluster.others else hidden_tf_config():
         config = tf.estimator.RunConfig(
             model_dir=str(folder),
             tf_random_seed=settings.seed,
-            session_config=machine.session_config(),
+            session_config=machine.session_config(towers),
             train_distribute=strategy,
             # Our hooks write the checkpoints and the summaries.
             save_checkpoints_secs=None,
             save_summary_steps=0,
             log_step_count_steps=None,
         )
-    params = settings.model_params(precision=settings.precision, initial_weights=lambda: weights)
+    params = settings.model_params(
+        precision=settings.precision, towers=towers, initial_weights=lambda: weights
+    )
     return tf.estimator.Estimator(
         load_architecture(settings.model).model_fn, config=config, params=params
     )

@@ -12,6 +12,7 @@ from estimators.console import say
 from estimators.run.checkpoints import LATEST
 from estimators.run.directory import Run
 from estimators.run.history import History, Point
+from estimators.training.events import Events
 from input_fns import OWN_IMAGES
 from model_fns.recipe import Recipe
 
@@ -38,16 +39,8 @@ def introduce(run: Run, held_out: int, start: int, restarted: bool) -> None:
         say("Starting from step 0: the run stopped before its first checkpoint.")
 
 
-def open_events(folder: str, start: int) -> Any:
-    """A TensorBoard writer that first withdraws whatever was logged after step `start`."""
-    with tf.Graph().as_default():  # an empty graph, which the writer would otherwise log
-        writer = v1.summary.FileWriterCache.get(folder)
-    writer.add_session_log(v1.SessionLog(status=v1.SessionLog.START), start + 1)
-    return writer
-
-
 class ProgressHook(tf.estimator.SessionRunHook):
-    def __init__(self, recipe: Recipe, start: int, history: History, events: Any) -> None:
+    def __init__(self, recipe: Recipe, start: int, history: History, events: Events) -> None:
         self._recipe, self._history, self._events = recipe, history, events
         self._step = self._start = start
         self._interval = min(math.ceil(recipe.steps / 50), MAX_STEPS_A_POINT)
@@ -60,7 +53,7 @@ class ProgressHook(tf.estimator.SessionRunHook):
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if not self._start:
-            self._events.add_event(v1.Event(graph_def=_outline(self._fetches.fetches[0])))
+            self._events.add_graph(self._fetches.fetches[0])
         self._bar = tqdm(
             total=self._recipe.steps, initial=self._start, bar_format=BAR, disable=None, leave=False
         )
@@ -82,9 +75,7 @@ class ProgressHook(tf.estimator.SessionRunHook):
             examples = len(self._window) * self._recipe.batch_size
             self._history.training.append(Point(self._step, loss, accuracy, examples))
             scalars = {"loss": loss, "accuracy": accuracy, "learning_rate": rate}
-            scalars["images_per_second"] = speed
-            values = [v1.Summary.Value(tag=tag, simple_value=x) for tag, x in scalars.items()]
-            self._events.add_summary(v1.Summary(value=values), self._step)
+            self._events.add_scalars(self._step, scalars | {"images_per_second": speed})
             self._window.clear()
 
     def close(self) -> None:
@@ -103,14 +94,3 @@ class ProgressHook(tf.estimator.SessionRunHook):
             left = (now - self._began) / (self._step - self._start) * (total - self._step)
             say(f"step {self._step:,}/{total:,}, {status}, {tqdm.format_interval(left)} left")
             self._events.flush()
-
-
-def _outline(loss: tf.Tensor) -> bytes:
-    """The way from the input to the loss, for TensorBoard, without the constants' contents."""
-    definition = v1.graph_util.extract_sub_graph(
-        loss.graph.as_graph_def(add_shapes=True), [loss.op.name]
-    )
-    for node in definition.node:
-        if node.op == "Const" and len(node.attr["value"].tensor.tensor_content) > 1024:
-            node.attr["value"].tensor.ClearField("tensor_content")
-    return bytes(definition.SerializeToString())

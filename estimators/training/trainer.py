@@ -15,8 +15,9 @@ from estimators.run.settings import Settings
 from estimators.training.cluster import Cluster
 from estimators.training.control import ControlHook
 from estimators.training.estimator import make_estimator, train_and_evaluate
+from estimators.training.events import Events
 from estimators.training.plan import Plan
-from estimators.training.progress import ProgressHook, introduce, open_events
+from estimators.training.progress import ProgressHook, introduce
 from estimators.training.signals import StopRequest, stop_on_signals
 from estimators.training.tf_config import Job
 from estimators.training.validation import Abandoned, Validation
@@ -81,7 +82,7 @@ def _lead(
         folder = stack.enter_context(plain_path(run.folder))
         stop = stack.enter_context(stop_on_signals())
         stack.callback(tf.compat.v1.summary.FileWriterCache.clear)
-        events, eval_events = (open_events(str(f), start) for f in (folder, folder / "eval"))
+        events, eval_events = (Events(str(f), start) for f in (folder, folder / "eval"))
         progress = ProgressHook(settings.recipe, start, history, events)
         stack.callback(progress.close)
         validation = Validation(

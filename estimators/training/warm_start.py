@@ -7,7 +7,7 @@ import numpy as np
 from estimators.console import UserError, say
 from estimators.inference.classifier import Classifier
 from estimators.run.checkpoints import OPTIMIZER_STATE, Weights
-from estimators.run.directory import Run
+from estimators.run.directory import Run, Snapshot
 from estimators.run.settings import Settings
 from input_fns.data import Split
 from model_fns import load_architecture
@@ -37,7 +37,7 @@ def initial_weights(settings: Settings, train: Split) -> Weights:
     }
     one_view = settings.with_recipe(mirrored_views=False, shifted_views=False)
     with Classifier(
-        one_view, weights, precision=settings.precision, new_head=not keep_head
+        one_view, Snapshot(weights, "initial"), precision=settings.precision, new_head=not keep_head
     ) as network:
         if keep_head:
             return weights

@@ -15,6 +15,7 @@ from PIL import Image
 import estimators
 from estimators import console
 from estimators.inference import formats
+from estimators.inference.calibration import fit_temperature
 from estimators.inference.classifier import Classifier
 from estimators.run.directory import Run
 from tests.helpers import COLOURS, as_supplied, contents, digits, write_classes
@@ -22,7 +23,7 @@ from tests.helpers import COLOURS, as_supplied, contents, digits, write_classes
 
 def test_evaluate_agrees_with_a_plain_computation(digit_run):
     run, labels = Run.open(digit_run), digits()["y_test"]
-    with Classifier(run.settings, run.snapshot().weights, portable=True) as classifier:
+    with Classifier(run.settings, run.snapshot(), portable=True) as classifier:
         probabilities = classifier.run(digits()["x_test"][..., None])
     guesses, score = probabilities.argmax(1), estimators.evaluate(digit_run)
     assert score["examples"] == 10_000 and score["accuracy"] == np.mean(guesses == labels) > 0.98
@@ -33,6 +34,23 @@ def test_evaluate_agrees_with_a_plain_computation(digit_run):
     assert score["top_5_accuracy"] == np.mean((top == labels[:, None]).any(1))
     assert score["classes"][8]["precision"] == np.mean(labels[guesses == 8] == 8)
     assert score["classes"][8]["recall"] == np.mean(guesses[labels == 8] == 8)
+
+
+def test_probabilities_are_as_high_as_the_accuracy(digit_run):
+    run = Run.open(digit_run)
+    with Classifier(run.settings, run.snapshot()) as classifier:
+        probabilities = classifier.run(digits()["x_test"][..., None])
+    accuracy = np.mean(probabilities.argmax(1) == digits()["y_test"])
+    assert probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.015)
+
+
+def test_calibration_finds_the_true_temperature_and_doubts_a_few_images():
+    random = np.random.default_rng(0)
+    logits = 3 * random.standard_normal((5000, 4), np.float32)
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(1)  # a draw from their softmax
+    for temperature in (0.4, 1, 3):
+        assert fit_temperature(logits * temperature, labels) == pytest.approx(temperature, rel=0.1)
+    assert 0.5 < fit_temperature(2 * np.eye(3, dtype=np.float32), np.arange(3)) < 1
 
 
 def test_predict_reads_supplied_digits_and_equals_evaluate(cli, digit_run):
@@ -100,7 +118,7 @@ def test_exports_agree_with_the_checkpoint_on_all_of_mnist(cli, copied_run, kind
     assert len(outcome.err.splitlines()) == 2, outcome.err
     classes, model = load_export(kind, outcome.out.strip())
     run, images = Run.open(copied_run), digits()["x_test"][..., None]
-    with Classifier(run.settings, run.snapshot().weights) as classifier:
+    with Classifier(run.settings, run.snapshot()) as classifier:
         expected = classifier.run(images)
     actual = np.concatenate([model(batch) for batch in np.split(images, [1, 1000, 5000])])
     assert classes == list("0123456789") and abs(actual - expected).max() < 1e-4

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from input_fns import mnist
-from model_fns import ARCHITECTURES, ModelError, load_architecture
+from model_fns import ARCHITECTURES, ModelError, cifarnet, load_architecture
 from model_fns.recipe import Recipe, Task
 from model_fns.spec import build_model_fn
 
@@ -86,6 +86,36 @@ def test_all_three_modes_in_a_stock_estimator(name, small_data):
     # Equal only if dropout is off in both, and the short last batch is weighted properly.
     loss = -np.mean([np.log(row["probabilities"][y]) for row, y in zip(rows, labels)])
     assert metrics["mean_loss"] == pytest.approx(loss, rel=1e-3)
+
+
+@pytest.mark.parametrize("towers", [2, 3])
+def test_towers_give_the_gradient_of_the_whole_batch(towers):
+    random = np.random.default_rng(0)
+    pixels, labels = random.integers(0, 256, (50, 24, 24, 3)), random.integers(0, 10, 50)
+
+    def first_moments(**params):
+        params["recipe"] = Recipe(label_smoothing=0.1)
+        with tf.Graph().as_default(), v1.Session() as session:
+            spec = cifarnet.model_fn(tf.constant(pixels), labels, "train", params, None)
+            session.run(v1.global_variables_initializer())
+            session.run(spec.train_op)
+            return session.run([v for v in v1.global_variables() if v.op.name.endswith("/Adam")])
+
+    expected = first_moments(stock_ops=True)
+    assert len(expected) == 10
+    for got, wanted in zip(first_moments(towers=towers), expected):
+        assert np.linalg.norm(got - wanted) < 2e-3 * np.linalg.norm(wanted)
+
+
+def test_each_tower_drops_other_units():
+    def network(layers, x):
+        return layers.head(layers.dropout(x, 0.5))
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        v1.train.create_global_step()
+        spec = build_model_fn(network)(tf.ones([2, 4, 4, 1]), [0, 0], "train", {"towers": 2}, None)
+        session.run(v1.global_variables_initializer())
+        assert not np.allclose(*session.run(spec.predictions["logits"]))
 
 
 def test_loss_is_finite_for_certain_mistakes():

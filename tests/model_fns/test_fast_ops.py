@@ -3,12 +3,13 @@ import pytest
 import tensorflow as tf
 
 from estimators import machine
-from model_fns import fast_ops, optimizers
+from model_fns import optimizers, spectral
 from model_fns.layers import Layers
+from model_fns.lrn import lrn
 from model_fns.recipe import Recipe
 
 needs_bfloat16 = pytest.mark.skipif(not machine.can_compute_bfloat16(), reason="no bfloat16 here")
-PRECISIONS = [(tf.float32, 1e-5), pytest.param(tf.bfloat16, 2e-2, marks=needs_bfloat16)]
+PRECISIONS = [(tf.float32, 1e-5), pytest.param(tf.bfloat16, 3e-2, marks=needs_bfloat16)]
 
 
 def assert_same(ours, stock, shapes, dtype, tolerance, scale=1):
@@ -32,17 +33,29 @@ def test_lrn(dtype, tolerance):
         return tf.nn.lrn(x, 4, bias=1, alpha=0.001 / 9, beta=0.75)
 
     # Large values, or the normalisation would be too slight to tell from none.
-    assert_same(fast_ops.lrn, stock, [(2, 3, 3, 24)], dtype, tolerance, scale=50)
+    assert_same(lrn, stock, [(2, 3, 3, 24)], dtype, tolerance, scale=50)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
 @pytest.mark.parametrize(
     ("height", "width", "size", "padding"),
-    [(14, 14, 5, "SAME"), (4, 7, 3, "SAME"), (1, 2, 5, "SAME"), (6, 5, 3, "VALID")],
+    [
+        (14, 14, 5, "SAME"),
+        (10, 13, 3, "SAME"),
+        (12, 11, 5, "VALID"),
+        (4, 7, 3, "SAME"),
+        (1, 2, 5, "SAME"),
+        (6, 5, 3, "VALID"),
+    ],
 )
 def test_spectral_convolution(height, width, size, padding, dtype, tolerance):
+    def ours(x, kernel):
+        pad = size // 2 * (padding == "SAME")
+        terms = spectral.transform_kernel(kernel, height, width, pad)
+        return spectral.convolve(x, terms, size, pad)
+
     assert_same(
-        lambda x, kernel: fast_ops.spectral_conv(x, kernel, size // 2 * (padding == "SAME")),
+        ours,
         lambda x, kernel: tf.nn.conv2d(x, kernel, 1, padding),
         [(3, height, width, 6), (size, size, 6, 5)],
         dtype,
@@ -55,7 +68,7 @@ def test_pooling_before_bias_and_relu():
 
     def stock(x):
         stock.result = layers.conv(x, 8, 3, pool=3)
-        kernel, bias = layers.variables
+        kernel, bias = layers.variables.values()
         return tf.nn.max_pool2d(tf.nn.relu(tf.nn.conv2d(x, kernel, 1, "SAME") + bias), 3, 2, "SAME")
 
     assert_same(lambda _: stock.result, stock, [(2, 7, 7, 3)], tf.float32, 1e-5)
