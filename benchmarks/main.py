@@ -6,28 +6,31 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks import scaling, serving, training
+from benchmarks import scaling, serving, sizes, training
 from benchmarks.measure import module
-from benchmarks.training import ours, ours_uncached, twin
+from benchmarks.training import ours, ours_uncached, speed_run, twin
 
 FINETUNE_EPOCHS = (1, 2, 4)
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}  # as on a processor without bfloat16
 
 
 def races(options, cifar):
     """Contenders by section: the title of the data, and commands by name."""
     fashion = ["--dataset=fashion_mnist", *data_flag(options.fashion)]
     photos = ["--dataset=images", *data_flag(options.photos)]
-    mnist_twins = {
-        f"PyTorch speed run, {style}": twin("mnist", style) for style in ("default", "tuned")
-    }
     whole = {f"PyTorch, {n} epochs": twin("finetune", options.photos, n) for n in FINETUNE_EPOCHS}
+    airbench = {
+        "PyTorch airbench94, tuned": lambda seed: module("airbench_twin", seed, options.cifar)
+    }
+    airbench = airbench if options.cifar else {}
     classics = {name: ours(f"--model={name}") for name in ("convnet", "lenet", "alexnet")}
     return {
-        "mnist": ("MNIST", {"fastnet": ours()} | mnist_twins),
+        "mnist": ("MNIST", speed_run()),
+        "mnist-avx2": ("MNIST, AVX2", speed_run(**AVX2)),
         "mnist-best": ("MNIST", {"fastnet best": ours("--recipe=best")}),
         "classics": ("MNIST", classics),
         "fashion": ("Fashion-MNIST", {"fastnet": ours(*fashion)}),
-        "cifar": (options.cifar_name, {"fastnet": ours(*cifar)}),
+        "cifar": (options.cifar_name, {"fastnet": ours(*cifar)} | airbench),
         "cifarnet": (options.cifar_name, {"cifarnet": ours("--model=cifarnet", *cifar)}),
         "cifar-best": (options.cifar_name, {"fastnet best": ours("--recipe=best", *cifar)}),
         "finetune": ("Photographs", {"resnet18": ours_uncached(*photos)} | whole),
@@ -58,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help="default: all")
     parser.add_argument("--rounds", type=int, default=3, help="and seeds")
-    parser.add_argument("--cifar", help="CIFAR-10's folder; default: download it")
+    parser.add_argument("--cifar", help="CIFAR-10's .bin files; default: download, and no twin")
     parser.add_argument("--cifar_name", default="CIFAR-10")
     parser.add_argument("--fashion", help="Fashion-MNIST's folder; default: download it")
     parser.add_argument("--photos", help="class folders under train/ and val/, for finetune")
@@ -68,16 +71,15 @@ def main():
     contenders = races(options, cifar)
     others = {
         "steps": lambda: training.images_a_second(rounds, cifar),
-        "avx2": lambda: training.images_a_second(rounds, cifar, ONEDNN_MAX_CPU_ISA="AVX2"),
+        "avx2": lambda: training.images_a_second(rounds, cifar, **AVX2),
         "fixed": lambda: training.fixed_cost(rounds),
+        "sizes": sizes.run,
         "serve": lambda: serving.run(rounds),
         "workers": lambda: scaling.run(rounds, cifar),
     }
     if unknown := set(options.sections) - {*contenders, *others}:
         parser.error(f"{unknown} is not among {', '.join([*contenders, *others])}")
 
-    peak = module("peak").printed["gigaflops"]
-    print(f"Convolution peak: {peak:,.0f} GFLOP/s")
     options.output.mkdir(parents=True, exist_ok=True)
     for section in options.sections or [*others, *contenders]:
         if section in others:
@@ -85,6 +87,7 @@ def main():
         elif section == "finetune" and not options.photos:
             print("\nSkipping finetune, which needs --photos.")
         else:
+            peak = module("peak", **AVX2 if "avx2" in section else {}).printed["gigaflops"]
             points = training.time_to_accuracy(*contenders[section], rounds, peak)
             (options.output / f"{section}.json").write_text(json.dumps(points))
     files = [options.output / f"{section}.json" for section in contenders]

@@ -58,11 +58,17 @@ def classic(name):
     return nn.Sequential(*features, nn.Flatten(), *head, nn.Linear(width, 10)), shape
 
 
+def keep_freed_memory():
+    """Page faults can take half of a small step."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**30)
+
+
 class Trainer:
     def __init__(self, network, tuned, groups=None, **adam):
-        if tuned and sys.platform == "linux":  # page faults can take half of a small step
-            ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-            ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**30)
+        if tuned:
+            keep_freed_memory()
         self.layout = torch.channels_last if tuned else torch.contiguous_format
         self.network, self.low_precision = network.to(memory_format=self.layout), tuned and BFLOAT16
         self.optimizer = torch.optim.Adam(

@@ -5,10 +5,12 @@ import statistics
 import sys
 import tempfile
 
+import numpy as np
 from huggingface_hub.constants import HF_HUB_CACHE
 from tensorboard.compat.proto.event_pb2 import Event
 
 from benchmarks.measure import heading, in_turn, module, row, spread, timed, train
+from input_fns import mnist
 
 # Operations in one image's training step, counted as for plain convolutions.
 MEGAFLOPS = {"lenet": 82, "convnet": 25, "cifarnet": 105, "alexnet": 1357}
@@ -26,8 +28,8 @@ def throughput(folder):
     return {"images_per_second": statistics.median(rates[1:])}
 
 
-def ours(*flags):
-    return lambda seed: train(*flags, f"--seed={seed}", inspect=_directory_size)
+def ours(*flags, **environment):
+    return lambda seed: train(*flags, f"--seed={seed}", inspect=_directory_size, **environment)
 
 
 def ours_uncached(*flags):
@@ -35,8 +37,7 @@ def ours_uncached(*flags):
 
     def run(seed):
         with tempfile.TemporaryDirectory() as cache:
-            environment = {"XDG_CACHE_HOME": cache, "HF_HUB_CACHE": HF_HUB_CACHE}
-            return train(*flags, f"--seed={seed}", inspect=_directory_size, **environment)
+            return ours(*flags, XDG_CACHE_HOME=cache, HF_HUB_CACHE=HF_HUB_CACHE)(seed)
 
     return run
 
@@ -45,15 +46,21 @@ def _directory_size(folder):
     return {"directory": sum(path.stat().st_size for path in folder.rglob("*")) / 1e6}
 
 
-def twin(job, *arguments):
-    return lambda seed: module("torch_twins", job, seed, *arguments)
+def twin(job, *arguments, **environment):
+    return lambda seed: module("torch_twins", job, seed, *arguments, **environment)
+
+
+def speed_run(**environment):
+    styles = ("default", "tuned")
+    twins = {f"PyTorch speed run, {style}": twin("mnist", style, **environment) for style in styles}
+    return {"fastnet": ours(**environment)} | twins
 
 
 def time_to_accuracy(title, contenders, rounds, peak):
     """Prints a table, and returns its points for the plot. Ratios are to the first row."""
     results = in_turn(contenders, rounds)
     columns = "Accuracy %, mean (range)", "Seconds", "Reference seconds", "Ratio", "Peak MB"
-    heading(title, "Who", *columns, "Directory MB")
+    heading(f"{title} (peak {peak:,.0f} GFLOP/s)", "Who", *columns, "Directory MB")
     points = []
     for name, runs in results.items():
         scores = [100 * run.printed["accuracy"] for run in runs]
@@ -106,10 +113,15 @@ def fixed_cost(rounds):
         "-c",
         "import os, estimators.machine as m; m.load_tensorflow(); os._exit(0)",
     ]
-    contenders = {
-        "lenet, one step, with scoring": lambda _: train("--model=lenet", "--train_steps=1"),
-        "Importing TensorFlow": lambda _: timed(importing),
-    }
-    heading("Fixed cost", "Command", "Seconds")
-    for name, runs in in_turn(contenders, rounds).items():
-        row(name, spread([run.seconds for run in runs], ".2f"))
+    one_step = ["--model=lenet", "--train_steps=1"]
+    arrays = {k: v[: 1 if "test" in k else None] for k, v in np.load(mnist.BUNDLED).items()}
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        np.savez_compressed(file.name, **arrays)
+        contenders = {
+            "lenet, one step": lambda _: train(*one_step),
+            "The same, scoring one image": lambda _: train(*one_step, f"--data_dir={file.name}"),
+            "Importing TensorFlow": lambda _: timed(importing),
+        }
+        heading("Fixed cost", "Command", "Seconds")
+        for name, runs in in_turn(contenders, rounds).items():
+            row(name, spread([run.seconds for run in runs], ".2f"))
