@@ -81,8 +81,8 @@ def best(task: Task) -> Recipe:
     if not task.photos:
         return replace(_recipe(task, _sized(task, 32, "C3x64 R3 C3x128 P R3 D256"), 20), shift=1)
     layout = _sized(task, 64, "C3x128 P C3x192 R3 C3x384 P R3 G")
-    recipe = _recipe(task, layout, epochs=36, batch_size=512, weight_decay=0.02)
-    return replace(recipe, shift=task.side // 8)
+    recipe = _recipe(task, layout, epochs=44, batch_size=512, weight_decay=0.016)
+    return replace(recipe, shift=task.side // 10)
 
 
 def _sized(task: Task, filters: int, top: str) -> str:
