@@ -13,6 +13,7 @@ from input_fns import OWN_IMAGES, SOURCES
 from model_fns import ARCHITECTURES
 
 FLAGS = flags.FlagValues()  # our own, so that a program that imports us keeps its flags
+Options = Mapping[str, Any]  # the flags that were given, by name
 
 
 class UsageError(Exception):
@@ -111,7 +112,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, list[str], dict[str, Any]]:
     return command, paths, check(command, given)
 
 
-def check(command: str, options: Mapping[str, Any]) -> dict[str, Any]:
+def check(command: str, options: Options) -> dict[str, Any]:
     """Validates options, from the command line or from Python, and drops those that are None."""
     checked = {}
     for name, value in options.items():

@@ -34,13 +34,13 @@ class Case:
         return f"{self.images:,} {kind} images of {self.side} pixels, {self.classes} classes"
 
     def write(self, root):
-        """A class is a pattern of blobs, which each image shows shifted and under other blobs."""
+        """A class is a pattern of blobs, which each image shows under fainter ones of its own."""
         random, suffix = np.random.default_rng(0), "jpg" if self.side > 64 else "png"
         patterns = random.standard_normal((self.classes, 8, 8, self.channels))
         for number in range(self.images):
             label = number % self.classes
-            blobs = np.roll(patterns[label], random.integers(-1, 2, 2), (0, 1))
-            blobs = 128 + 35 * (blobs + random.standard_normal(blobs.shape))
+            blobs = patterns[label]
+            blobs = 128 + 45 * (blobs + 0.3 * random.standard_normal(blobs.shape))
             image = Image.fromarray(blobs.clip(0, 255).astype(np.uint8).squeeze())
             (folder := root / f"class{label}").mkdir(parents=True, exist_ok=True)
             image.resize((self.side, self.side)).save(folder / f"{number}.{suffix}")

@@ -14,7 +14,7 @@ from input_fns import mnist
 
 # Operations in one image's training step, counted as for plain convolutions.
 MEGAFLOPS = {"lenet": 82, "convnet": 25, "cifarnet": 105, "alexnet": 1357}
-STEPS = {"lenet": 120, "convnet": 150, "cifarnet": 200, "alexnet": 16}
+STEPS = {"lenet": 200, "convnet": 300, "cifarnet": 300, "alexnet": 16}
 
 
 def throughput(folder):

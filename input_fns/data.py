@@ -2,10 +2,11 @@
 
 import hashlib
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from input_fns import DataError
 
@@ -81,6 +82,8 @@ class Dataset:
     mirror: bool | None = None  # whether mirroring keeps labels; None if it has to be measured
     unreadable: tuple[str, ...] = ()  # "path: reason"
     names: tuple[str, ...] = ()  # a file name for each row of the store, where there are files
+    # Checksums of images that the weights already know. Cuts take other images first.
+    known: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint32))
 
     def fingerprint(self) -> str:
         """Identifies the images, labels and splits, wherever and in whatever form they are kept."""
@@ -93,10 +96,10 @@ class Dataset:
         """Training, validation and test images. Missing splits are cut from the first."""
         train, validation, test = self.train, self.validation, self.test
         if test is None:
-            train, test = hold_out(train, TEST_SHARE, seed)
+            train, test = hold_out(train, TEST_SHARE, seed, self.known)
         if validation is None:
             share = max(validation_share, min(0.1, 500 / len(train)))
-            train, validation = hold_out(train, share, seed + 1)
+            train, validation = hold_out(train, share, seed + 1, self.known)
         return train, validation, test
 
     def sorted(self) -> "Dataset":
@@ -117,13 +120,13 @@ def digest(images: np.ndarray) -> np.ndarray:
     return np.fromiter(map(checksum, images), np.uint32, len(images))
 
 
-def hold_out(split: Split, share: float, seed: int) -> tuple[Split, Split]:
+def hold_out(split: Split, share: float, seed: int, avoid: ArrayLike = ()) -> tuple[Split, Split]:
     """Cuts `share` of each class off. Identical images stay together, and each class keeps one."""
     share = min(share, MAX_HELD_OUT / len(split))
-    _, first, group = np.unique(split.digests, return_index=True, return_inverse=True)
+    digests, first, group = np.unique(split.digests, return_index=True, return_inverse=True)
     shuffled = np.random.default_rng(seed).permutation(len(first))
     labels = split.labels[first[shuffled]]
-    by_class = shuffled[np.argsort(labels, kind="stable")]
+    by_class = shuffled[np.lexsort((np.isin(digests[shuffled], avoid), labels))]
     sizes = np.bincount(labels)
     # Rounding the running total keeps the whole exact.
     quotas = np.diff(np.round(np.cumsum(sizes) * share), prepend=0)

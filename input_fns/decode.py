@@ -1,6 +1,7 @@
 """From an image file to a model's input. Training, prediction and serving all come through here."""
 
 import contextlib
+import errno
 import functools
 import io
 import warnings
@@ -16,6 +17,7 @@ MAX_PIXELS = 250_000_000  # above the largest phone camera's
 # Never EPS, which is code.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
 RESAMPLING = Image.Resampling.BILINEAR  # Pillow widens the filter when it shrinks
+PASSING_FAULTS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOMEM, errno.EMFILE)
 DIGIT_BOX = 20  # MNIST fits each digit in this box, and centres it by mass
 
 
@@ -23,8 +25,20 @@ class Unreadable(DataError):
     """The file is not a whole image."""
 
 
+class Unavailable(Unreadable):
+    """The disk, the network or the memory failed, which says nothing about the file."""
+
+
 class TooLarge(Unreadable):
     """The image has more pixels than the limit."""
+
+
+def refuse_unless_damaged(path: str, failure: Unreadable) -> None:
+    """Training leaves out damaged files, but never a good image."""
+    if isinstance(failure, TooLarge):
+        raise DataError(f"Cannot use {path}: {failure}. Shrink or remove it.")
+    if isinstance(failure, Unavailable):
+        raise DataError(f"Cannot read {path}: {failure}. Try again, or remove it.")
 
 
 def decode(source: str | IO[bytes], frame: Frame, max_pixels: int = MAX_PIXELS) -> np.ndarray:
@@ -40,13 +54,17 @@ def open_image(source: str | IO[bytes], side: int, max_pixels: int = MAX_PIXELS)
                 raise Image.DecompressionBombError
             least = max(2 * side, 256)
             image.draft(None, (least, least))
-            ImageOps.exif_transpose(image, in_place=True)
+            image.load()
+            with contextlib.suppress(Exception):  # it turns the pixels, then rewrites odd metadata
+                ImageOps.exif_transpose(image, in_place=True)
             return plain(_in_srgb(image))
     except Image.DecompressionBombError as error:
         raise TooLarge(f"it has more than {max_pixels:,} pixels, which is the limit") from error
     except Image.UnidentifiedImageError as error:
         raise Unreadable("it is not an image in a known format") from error
     except Exception as error:  # decoders raise many kinds on damaged files
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) in PASSING_FAULTS:
+            raise Unavailable(getattr(error, "strerror", "there is too little memory")) from error
         raise Unreadable(getattr(error, "strerror", None) or f"it is damaged ({error})") from error
 
 
@@ -54,8 +72,9 @@ def plain(image: Image.Image) -> Image.Image:
     """Brings any of Pillow's modes to "L" or "RGB"."""
     if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
         values = np.nan_to_num(np.asarray(image, np.float32))
-        top = values.max()  # programs also store 8-bit values in wider types
-        white = 1 if top <= 1 and image.mode == "F" else 255 if top <= 255 else max(top, 65535)
+        # Floats and 32-bit integers have no range of their own. Filters overshoot the usual ones.
+        usual = {"F": (1, 255), "I": (255,)}.get(image.mode, ())
+        white = next((white for white in usual if values.max() <= 2 * white), 65535)
         image = Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
     elif image.has_transparency_data:
         image = image.convert("RGBA")
@@ -97,6 +116,8 @@ def border(pixels: np.ndarray) -> np.ndarray:
 def _in_srgb(image: Image.Image) -> Image.Image:
     """Phones save in Display P3, cameras in Adobe RGB, and printers in a CMYK of their own."""
     profile = image.info.get("icc_profile")
+    if profile and "transparency" in image.info:  # one colour, or some of a palette's
+        image = image.convert("RGBA")
     transform = _transform_to_srgb(profile, image.mode) if profile else None
     return transform.apply(image) if transform else image
 
@@ -106,9 +127,12 @@ def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform 
     """None if there is nothing to convert. As in browsers, a broken profile counts as sRGB."""
     with contextlib.suppress(OSError, ImageCms.PyCMSError):
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if mode in ("RGB", "RGBA", "CMYK") and "sRGB" not in ImageCms.getProfileDescription(source):
+        if mode in ("RGB", "RGBA", "CMYK"):
             target = ImageCms.createProfile("sRGB")
-            return ImageCms.buildTransform(source, target, mode, mode.replace("CMYK", "RGB"))
+            transform = ImageCms.buildTransform(source, target, mode, mode.replace("CMYK", "RGB"))
+            probe = Image.frombytes(mode, (64, 1), np.random.default_rng(0).bytes(64 * len(mode)))
+            if mode == "CMYK" or abs(np.array(transform.apply(probe), int) - probe).max() > 2:
+                return transform
     return None
 
 

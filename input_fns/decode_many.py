@@ -6,10 +6,12 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 
 import loky  # unlike multiprocessing, safe beside TensorFlow and in unguarded scripts
 import numpy as np
 
+from input_fns import DataError
 from input_fns.data import Frame
 from input_fns.decode import Unreadable, decode
 
@@ -38,6 +40,11 @@ def decode_many(paths: Sequence[str], frame: Frame) -> Iterator[Chunk]:
                 yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+        except BrokenExecutor as error:
+            raise DataError(
+                "A decoding process was killed, most likely for lack of memory. Close other "
+                "programs, or shrink the largest images."
+            ) from error
         finally:
             pool.shutdown(kill_workers=bool(pending))
 

@@ -79,12 +79,13 @@ class Layers:
         self, x: tf.Tensor, kernel: tf.Tensor, *, stride: int = 1, padding: str = "SAME"
     ) -> tf.Tensor:
         """A bare convolution, by the fastest route."""
-        size = kernel.shape[0]
+        size, kernel = kernel.shape[0], kernel if tf.is_tensor(kernel) else tf.constant(kernel)
         if padding == "VALID":
             _require_side(x, size)
         x, kernel = tf.cast(x, self.dtype), self._once(tf.cast, kernel, self.dtype)
         pad = size // 2 if padding == "SAME" else 0
-        plain = self.stock_ops or stride > 1 or size % 2 == 0
+        ordinary = size % 2 == 1 and kernel.shape[1:3] == [size, x.shape[-1]]  # square, ungrouped
+        plain = self.stock_ops or stride > 1 or not ordinary
         if not plain and spectral.pays(x, kernel, pad, self.recipe.batch_size, self.training):
             terms = self._once(spectral.transform_kernel, kernel, *x.shape[1:3], pad)
             return spectral.convolve(x, terms, size, pad)
@@ -127,6 +128,8 @@ class Layers:
 
     @scoped
     def batch_norm(self, x: tf.Tensor, name: str = "", *, learn_scale: bool = True) -> tf.Tensor:
+        if x.shape.rank == 2:
+            return _flatten(self.batch_norm(x[:, None, None], name, learn_scale=learn_scale))
         name = name or self._name("norm")
         scale, bias, *moving = self.norm_variables(name, x.shape[-1], learn_scale=learn_scale)
         known = (None, None) if self.training else moving

@@ -90,7 +90,7 @@ def _split(batch: tf.Tensor, towers: int) -> list[tf.Tensor]:
     if towers == 1:
         return [batch]
     count = tf.shape(batch)[0]
-    return tf.split(batch, (count + tf.range(towers)) // towers, num=towers)
+    return tf.split(batch, (count + tf.range(towers)[::-1]) // towers, num=towers)
 
 
 def _total_loss(logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:

@@ -1,23 +1,23 @@
 """`evaluate`: scores a run, on its own data or on other data."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from estimators import datasets, machine
 from estimators.run.directory import Run
+from flags import Options
 
 
-def evaluate(options: Mapping[str, Any]) -> dict[str, Any]:
+def evaluate(options: Options) -> dict[str, Any]:
     run = Run.named_by(options)
-    dataset, split = datasets.load_for_scoring(run.settings, options.get("data_dir"))
+    dataset, split = datasets.load_for_scoring(run, options.get("data_dir"))
     machine.load_tensorflow()
     from estimators.inference.scoring import score
 
     return score(run, dataset, split).summary
 
 
-def main(paths: list[str], options: Mapping[str, Any]) -> int:
+def main(paths: list[str], options: Options) -> int:
     summary = evaluate(options)
     if options.get("json"):
         print(json.dumps(summary))

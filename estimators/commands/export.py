@@ -4,9 +4,8 @@ import contextlib
 import logging
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,11 +13,12 @@ from estimators import machine
 from estimators.console import UserError, require, say
 from estimators.run.directory import Run
 from estimators.run.files import PARTIAL, plain_path, publish
+from flags import Options
 
 TOLERANCE = 1e-4
 
 
-def main(paths: list[str], options: Mapping[str, Any]) -> int:
+def main(paths: list[str], options: Options) -> int:
     suffix = Path(options.get("output", "")).suffix[1:]
     kind = options.get("format", suffix if suffix in ("onnx", "tflite") else "saved_model")
     if kind == "onnx":
@@ -39,7 +39,9 @@ def main(paths: list[str], options: Mapping[str, Any]) -> int:
     }
     batches = _probes(settings.frame.shape)
     with Classifier(settings, snapshot, portable=True) as classifier:
-        graph, expected = classifier.frozen(), [classifier.run(batch) for batch in batches]
+        graph = classifier.frozen()
+    with Classifier(settings, snapshot) as classifier:  # as `evaluate` and `predict` compute it
+        expected = [classifier.run(batch) for batch in batches]
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with (

@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ import numpy as np
 from estimators import machine
 from estimators.console import UserError, say
 from estimators.run.directory import Run
+from flags import Options
 from input_fns.decode_many import decode_many
 from input_fns.own.listing import walk
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", " ")
 
 
-def predict(paths: list[str], options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def predict(paths: list[str], options: Options) -> Iterator[dict[str, Any]]:
     run = Run.named_by(options)
     files = [file for path in paths for file in (walk(path) if os.path.isdir(path) else [path])]
     if not files:
@@ -42,7 +43,7 @@ def predict(paths: list[str], options: Mapping[str, Any]) -> Iterator[dict[str, 
                     yield {"path": path, "label": classes[label], "probability": probability}
 
 
-def main(paths: list[str], options: Mapping[str, Any]) -> int:
+def main(paths: list[str], options: Options) -> int:
     table, failed = csv.writer(sys.stdout, lineterminator="\n"), 0
     for count, row in enumerate(predict(paths, options)):
         if not count and not options.get("json"):

@@ -1,18 +1,16 @@
 """`report`: writes one self-contained page about a run."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from estimators import datasets, machine
 from estimators.console import require
 from estimators.run.directory import Run
 from estimators.run.files import write_atomically
+from flags import Options
 
 
-def main(paths: list[str], options: Mapping[str, Any]) -> int:
+def main(paths: list[str], options: Options) -> int:
     require("report", "jinja2", "matplotlib")
     run = Run.named_by(options)
-    dataset, split = datasets.load_for_scoring(run.settings, options.get("data_dir"))
+    dataset, split = datasets.load_for_scoring(run, options.get("data_dir"))
     machine.load_tensorflow()
     from estimators.inference.scoring import score
     from estimators.web.report import render

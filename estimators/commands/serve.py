@@ -3,15 +3,14 @@
 import logging
 import signal
 import socket
-from collections.abc import Mapping
-from typing import Any
 
 from estimators import machine
 from estimators.console import UserError, require, say
 from estimators.run.directory import Run
+from flags import Options
 
 
-def main(paths: list[str], options: Mapping[str, Any]) -> int:
+def main(paths: list[str], options: Options) -> int:
     require("serve", "fastapi", "uvicorn", "orjson", "python_multipart")
     run = Run.named_by(options)
     host, port = options.get("host", "127.0.0.1"), options.get("port", 8501)

@@ -1,7 +1,6 @@
 """`sweep`: searches hyperparameters on the validation split."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,13 @@ from estimators.run.files import exclusive, require_unused, write_atomically
 from estimators.sweeping.space import default_space, parse_space
 from estimators.training.plan import NewRun, with_absolute_paths
 from estimators.training.tf_config import read_job
+from flags import Options
 
 OPTIONS = "sweep.json"
 DEFAULT_TRIALS = 20
 
 
-def main(paths: list[str], options: Mapping[str, Any]) -> int:
+def main(paths: list[str], options: Options) -> int:
     require("sweep", "optuna")
     if len(read_job().addresses) > 1:
         raise UserError("A sweep runs on one machine. Unset TF_CONFIG.")

@@ -1,15 +1,15 @@
 """`train`: trains or resumes, then scores."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from estimators.console import command_line, say
 from estimators.training.plan import make_plan
 from estimators.training.tf_config import read_job
+from flags import Options
 
 
-def train(options: Mapping[str, Any]) -> dict[str, Any]:
+def train(options: Options) -> dict[str, Any]:
     """Returns the score, which is empty on workers other than the chief."""
     job = read_job()
     plan = make_plan(options)
@@ -25,7 +25,7 @@ def train(options: Mapping[str, Any]) -> dict[str, Any]:
     return score(plan.run, plan.dataset, test).summary
 
 
-def main(paths: list[str], options: Mapping[str, Any]) -> int:
+def main(paths: list[str], options: Options) -> int:
     if summary := train(options):
         from estimators.inference.scoring import headline
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimators import machine
 from estimators.console import UserError
+from estimators.inference.freezing import FrozenGraph, freeze
 from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
 from input_fns.data import Split
@@ -72,10 +73,8 @@ class Classifier:
     def stream(self, split: Split, output: str) -> Iterator[np.ndarray]:
         return (self._run(split.take(rows), output) for rows in self._batches(len(split)))
 
-    def frozen(self) -> Any:
-        """A GraphDef from INPUT to OUTPUT, with the weights as constants."""
-        graph = self._session.graph.as_graph_def()
-        return v1.graph_util.convert_variables_to_constants(self._session, graph, [OUTPUT])
+    def frozen(self) -> FrozenGraph:
+        return freeze(self._session, INPUT, OUTPUT)
 
     def _run(self, images: np.ndarray, output: str) -> np.ndarray:
         return np.asarray(self._session.run(self._outputs[output], {self._images: images}))

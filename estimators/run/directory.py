@@ -3,20 +3,21 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from estimators.console import UserError, say
 from estimators.run.checkpoints import BEST, LATEST, STATE, Checkpoints, Weights
 from estimators.run.files import write_atomically
 from estimators.run.history import History
 from estimators.run.settings import Settings
+from flags import Options
 from input_fns import OWN_IMAGES
 
 RUNS = Path("runs")
-SETTINGS, HISTORY = "run.json", "history.json"
+SETTINGS, HISTORY, KNOWN = "run.json", "history.json", "known_images.bin"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Run:
         return cls(folder, settings)
 
     @classmethod
-    def named_by(cls, options: Mapping[str, Any]) -> "Run":
+    def named_by(cls, options: Options) -> "Run":
         """The run that a reading command is about."""
         model, dataset = options.get("model", "fastnet"), options.get("dataset", "mnist")
         default = default_folder(model, dataset, options.get("data_dir"))
@@ -69,6 +70,15 @@ class Run:
 
     def save_settings(self) -> None:
         write_atomically(self.folder / SETTINGS, self.settings.to_json() + "\n")
+
+    def known_images(self) -> np.ndarray:
+        """Checksums of the images that the weights, or those that they started from, trained on."""
+        if self.has_progress():
+            return known_images(self.folder)
+        return known_images(self.settings.warm_start_from)
+
+    def save_known_images(self, checksums: np.ndarray) -> None:
+        write_atomically(self.folder / KNOWN, checksums.astype("<u4").tobytes())
 
     def has_progress(self) -> bool:
         checkpoints = self.checkpoints.steps(LATEST) or self.checkpoints.steps(BEST)
@@ -115,6 +125,12 @@ class Run:
 def saved_settings(folder: Path) -> Settings | None:
     path = folder / SETTINGS
     return Settings.from_json(path.read_bytes(), path) if path.is_file() else None
+
+
+def known_images(folder: Path | str | None) -> np.ndarray:
+    if folder and Path(folder, KNOWN).is_file():
+        return np.fromfile(Path(folder, KNOWN), "<u4")
+    return np.zeros(0, np.uint32)
 
 
 def default_folder(model: str, dataset: str, data_dir: str | None) -> Path:

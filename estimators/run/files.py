@@ -15,9 +15,11 @@ LOCK = ".lock"
 PARTIAL = ".partial"
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}{PARTIAL}")
-    partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+    if isinstance(content, str):
+        content = content.encode(errors="backslashreplace")
+    partial.write_bytes(content)
     publish(partial, path)
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import sqlite3
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from estimators.training.control import Diverged
 from estimators.training.overrides import override
 from estimators.training.plan import Plan
 from estimators.training.trainer import fit
+from flags import Options
 from input_fns.data import Dataset
 
 VALIDATIONS_A_TRIAL = 4
@@ -31,7 +31,7 @@ STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialSta
 
 
 def search(
-    folder: Path, base: Settings, dataset: Dataset, space: Space, options: Mapping[str, Any]
+    folder: Path, base: Settings, dataset: Dataset, space: Space, options: Options
 ) -> list[dict[str, Any]]:
     """Runs or resumes the study, and returns its trials, best first."""
     if isinstance(sizes := space.get("batch_size", (1,)), Range):
@@ -81,7 +81,8 @@ def search(
 def _run_trial(trial: optuna.Trial, run: Run, dataset: Dataset, params: dict[str, float]) -> None:
     steps = run.settings.recipe.steps
     every = run.settings.checkpoint_steps or math.ceil(steps / VALIDATIONS_A_TRIAL)
-    run = Run(run.folder, dataclasses.replace(run.settings, checkpoint_steps=every))
+    if not run.settings.patience:  # which counts validations
+        run = Run(run.folder, dataclasses.replace(run.settings, checkpoint_steps=every))
     pruned = False
 
     def should_prune(point: Point) -> bool:

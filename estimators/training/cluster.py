@@ -51,7 +51,8 @@ class Cluster:
                 raise Interrupted(stop.signal, "Stopped while waiting for the other workers.")
             threading.Thread(target=self._watch, args=[address], daemon=True).start()
         shared = (settings.model, settings.fingerprint, settings.recipe, settings.seed)
-        own = [step, zlib.crc32(repr(shared).encode())]
+        start = (settings.precision, bool(settings.warm_start_from))
+        own = [step, zlib.crc32(repr(shared + start).encode())]
         device = tf.distribute.get_strategy().extended.worker_devices[0]
         target = f"grpc://{self._job.addresses[self._job.rank]}"
         config = v1.ConfigProto(device_filters=[device.split("/replica")[0]])
@@ -63,13 +64,16 @@ class Cluster:
             extremes = self._all_max(tf.constant(own + [-n for n in own], tf.int64), key=0)
             highest_step, highest_hash, *negated = session.run(extremes)
         if highest_hash != -negated[1]:
-            self._fail("The workers differ in their flags or data. Give all the same command.")
+            self._fail(
+                "The workers differ in their flags or data. Give all the same command, with "
+                "--precision=float32 if their processors differ."
+            )
         if highest_step != -negated[0]:
             self._fail("The workers see different checkpoints. --model_dir must be shared by all.")
 
     def largest(self, value: tf.Tensor) -> tf.Tensor:
         """The largest of the workers' values, at every step."""
-        return self._all_max(value, key=1) if self.others else tf.identity(value)
+        return self._all_max(value, key=1)
 
     def leave(self) -> None:
         """After the last step, the others may go."""

@@ -56,8 +56,9 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
         self._cluster.join(self.step, self._run.settings, self._stop)
         self._variables = {v.name.removesuffix(":0"): v.read_value() for v in v1.global_variables()}
         self._loss = v1.get_collection(v1.GraphKeys.LOSSES)[-1]
-        self._own_reason = v1.placeholder(tf.int32, [])
-        self._agreed_reason = self._cluster.largest(self._own_reason)
+        if self._cluster.others:
+            self._own_reason = v1.placeholder(tf.int32, [])
+            self._agreed_reason = self._cluster.largest(self._own_reason)
         for listener in self._listeners:
             listener.begin()
 
@@ -76,9 +77,7 @@ class ControlHook(tf.estimator.CheckpointSaverHook):
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         loss, *agreed = run_values.results
-        reason = (
-            agreed[0] if agreed else self._stop.reason
-        )  # alone, there is no need to wait a step
+        reason = agreed[0] if agreed else self._stop.reason  # alone, no need to wait a step
         settings = self._run.settings
         if reason != EARLY_STOP:  # else this step only carried the chief's decision to the others
             self.step += 1

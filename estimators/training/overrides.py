@@ -1,16 +1,15 @@
 """Lays the user's explicit options over a recipe."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 from estimators.console import UserError
 from estimators.run.settings import Settings
+from flags import Options
 
 RECIPE_OPTIONS = ("batch_size", "learning_rate", "weight_decay", "label_smoothing", "mirror")
 
 
-def override(settings: Settings, options: Mapping[str, Any]) -> Settings:
+def override(settings: Settings, options: Options) -> Settings:
     recipe, examples = settings.recipe, settings.train_examples
     changes = {name: options[name] for name in RECIPE_OPTIONS if name in options}
     batch_size = changes.setdefault("batch_size", min(recipe.batch_size, examples))

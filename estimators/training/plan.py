@@ -1,28 +1,25 @@
 """Resolves options into a run and its data. Nothing here writes to the model directory."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from estimators import datasets, machine
 from estimators.console import UserError, say
-from estimators.run.directory import Run, default_folder, saved_settings
+from estimators.run.directory import Run, default_folder, known_images, saved_settings
 from estimators.run.files import require_unused
 from estimators.run.settings import Settings
 from estimators.training import resume
 from estimators.training.overrides import override
-from flags import UsageError
+from flags import Options, UsageError
 from input_fns import OWN_IMAGES
-from input_fns.data import Dataset
+from input_fns.data import Dataset, Frame
 from input_fns.own.discover import list_images
 from input_fns.own.mirror import mirror_keeps_labels
 from input_fns.own.survey import Survey, survey
 from model_fns import PRETRAINED, load_architecture
 from model_fns.recipe import Task
 
-Options = Mapping[str, Any]
 FEW_IMAGES, MANY_IMAGES = 2000, 20_000
 
 
@@ -51,9 +48,9 @@ def make_plan(options: Options) -> Plan:
 
 def _plan_existing(run: Run, options: Options) -> Plan:
     if run.has_progress() or not resume.conflicts(run.settings, options):
-        settings = resume.reconcile(run, options)
+        resumed = Run(run.folder, resume.reconcile(run, options))
         try:
-            return Plan(Run(run.folder, settings), datasets.load_original(settings), run.settings)
+            return Plan(resumed, datasets.load_original(resumed), run.settings)
         except datasets.DataChanged:
             if run.has_progress():
                 raise
@@ -101,7 +98,7 @@ class NewRun:
             raise UsageError(
                 f"{self.model} has no recipe '{recipe_name}'. Choose from {', '.join(recipes)}."
             )
-        dataset = self._load()
+        dataset = replace(self._load(), known=known_images(options.get("warm_start_from")))
         task = Task(
             len(dataset.train),
             *dataset.frame.shape,
@@ -138,16 +135,21 @@ class NewRun:
         count = self._survey.count  # more pixels help a pretrained network, while time allows
         largest = 288 if count <= FEW_IMAGES else 224 if count <= MANY_IMAGES else 128
         frame = self._survey.frame(largest if self.model in PRETRAINED else 64, size)
-        if self._parent and self.model not in PRETRAINED:  # whose kernels fit one input shape
-            if size not in (None, max(self._parent.frame.shape[:2])):
-                raise UserError("--image_size differs from that of the run in --warm_start_from.")
-            if frame.channels > self._parent.frame.channels:
-                say("Using these images in grey, as the run in --warm_start_from did.")
-            same_classes = set(self._listing.labels) == set(self._parent.classes)
-            frame = (
-                self._parent.frame if same_classes else replace(self._parent.frame, fit=frame.fit)
-            )
+        if self._parent:
+            frame = _inherited_frame(self._parent, frame, size, set(self._listing.labels))
         return datasets.load_own(self._listing, frame)
+
+
+def _inherited_frame(parent: Settings, own: Frame, size: int | None, classes: set[str]) -> Frame:
+    """Most kernels fit one input shape, and a run recognises the images it knows at its own."""
+    continues = classes >= set(parent.classes)
+    if parent.model in PRETRAINED and (size or not continues):
+        return own
+    if size not in (None, max(parent.frame.shape[:2])):
+        raise UserError("--image_size differs from that of the run in --warm_start_from.")
+    if own.channels > parent.frame.channels:
+        say("Using these images in grey, as the run in --warm_start_from did.")
+    return parent.frame if continues else replace(parent.frame, fit=own.fit)
 
 
 def _choose_model(images: Survey) -> str:

@@ -1,17 +1,15 @@
 """Squares the options of a new command with the settings of the run that it continues."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from estimators import machine
 from estimators.console import UserError, say
 from estimators.run.directory import Run
 from estimators.run.settings import Settings
 from estimators.training.overrides import RECIPE_OPTIONS, override
+from flags import Options
 from input_fns import OWN_IMAGES
 
-Options = Mapping[str, Any]
 MAY_CHANGE = ("data_dir", "patience", "checkpoint_steps")  # no step depends on these
 
 
@@ -21,7 +19,7 @@ def conflicts(saved: Settings, options: Options) -> list[str]:
     fixed |= {name: getattr(saved.recipe, name) for name in RECIPE_OPTIONS}
     fixed["recipe"] = saved.recipe_name
     fixed["image_size"] = max(saved.frame.shape[:2]) if saved.dataset == OWN_IMAGES else None
-    if options.get("precision") != "auto" and machine.can_compute_bfloat16():
+    if options.get("precision") != "auto" and not _leaves_bfloat16(saved, options):
         fixed["precision"] = saved.precision
     found = [
         f"--{name} is {options[name]}, but was {'not set' if value is None else value}"
@@ -31,6 +29,12 @@ def conflicts(saved: Settings, options: Options) -> list[str]:
     if not found and (steps := override(saved, options).recipe.steps) < saved.recipe.steps:
         found.append(f"the length is {steps:,} steps, but was {saved.recipe.steps:,}")
     return found
+
+
+def _leaves_bfloat16(saved: Settings, options: Options) -> bool:
+    """The run has moved to a processor that lacks bfloat16, or is slow at it and asked not to."""
+    asked = options.get("precision") == "float32" and not machine.has_native_bfloat16()
+    return saved.precision == "bfloat16" and (asked or not machine.can_compute_bfloat16())
 
 
 def refuse_conflicts(run: Run, options: Options) -> None:
@@ -48,7 +52,7 @@ def reconcile(run: Run, options: Options) -> Settings:
     saved = run.settings
     changes = {n: options[n] for n in MAY_CHANGE if options.get(n) not in (None, getattr(saved, n))}
     machine.choose_precision("bfloat16" if options.get("precision") == "bfloat16" else "float32")
-    if saved.precision == "bfloat16" and not machine.can_compute_bfloat16():
+    if _leaves_bfloat16(saved, options):
         changes["precision"] = "float32"
     for name, value in changes.items():
         say(f"Changing --{name} from {getattr(saved, name) or 'its default'} to {value}.")

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 from estimators import machine
@@ -72,6 +73,8 @@ def _lead(
     history, start = run.recover()
     if settings != plan.saved:
         run.save_settings()
+    if not start:
+        run.save_known_images(np.union1d(plan.dataset.known, train.digests))
     unvalidated = start > 0 and settings.validates_at(start) and not history.at(start)
     if _finished(settings, start, history) and not unvalidated:
         say(f"{run.folder} is finished, at step {start:,}. {_how_to_go_on(settings, start)}")
@@ -85,8 +88,9 @@ def _lead(
         events, eval_events = (Events(str(f), start) for f in (folder, folder / "eval"))
         progress = ProgressHook(settings.recipe, start, history, events)
         stack.callback(progress.close)
+        validator = make_estimator(settings, folder, {}, None)
         validation = Validation(
-            make_estimator(settings, folder, {}, None),
+            validator,
             run,
             held_out,
             history,
@@ -100,6 +104,7 @@ def _lead(
                 validation.evaluate()
             if start < settings.recipe.steps and not validation.wants_to_stop:
                 estimator = make_estimator(settings, folder, weights, cluster)
+                estimator.evaluate = validator.evaluate  # whose threads are not set for towers
                 train_and_evaluate(estimator, settings, train, [progress, control], validation.spec)
     _conclude(run, stop, control.step, cluster)
     if control.step < settings.recipe.steps and history.out_of_patience(settings.patience):

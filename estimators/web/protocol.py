@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import orjson
 
+from estimators.inference.classifier import INPUT, OUTPUT
 from input_fns.data import Frame
 from input_fns.decode import TooLarge, Unreadable, decode
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_BATCH = 256
 MAX_PIXELS = 64_000_000  # for each request, shared among its files
-INPUT, OUTPUT, SIGNATURE, VERSION = "images", "probabilities", "serving_default", "1"
+SIGNATURE, VERSION = "serving_default", "1"
 
 
 class Refused(Exception):

@@ -16,11 +16,11 @@ from tqdm import tqdm
 
 from input_fns import DataError
 from input_fns.data import Frame, checksum
-from input_fns.decode import TooLarge, Unreadable
+from input_fns.decode import Unreadable, refuse_unless_damaged
 from input_fns.decode_many import decode_many
 from input_fns.download import cache_dir
 
-DECODER_VERSION = 2  # raise it when `decode` starts to give other pixels
+DECODER_VERSION = 3  # raise it when `decode` starts to give other pixels
 
 
 class DiskStore:
@@ -86,30 +86,37 @@ def _read_index(pixels: Path, frame: Frame) -> _Index:
 def _rebuild(
     pixels: Path, old: _Index, paths: Sequence[str], stamps: list[int], frame: Frame
 ) -> _Index:
-    """Copies the rows of unchanged files, and decodes the rest."""
+    """Copies the rows of unchanged files, and decodes the rest. The old cache stays till then."""
+    index, size = _Index(stamps), math.prod(frame.shape)
+    partial, index_file = pixels.with_suffix(".partial"), pixels.with_suffix(".json")
+    partial.unlink(missing_ok=True)
+    if len(paths) * size > shutil.disk_usage(pixels.parent).free:  # no room for both
+        pixels.unlink(missing_ok=True)
+        old = _Index()
+    _require_room(pixels.parent, len(paths) * size)
+
     old_rows = {stamp: row for row, stamp in enumerate(old.stamps) if row not in old.failures}
     changed = [path for path, stamp in zip(paths, stamps, strict=True) if stamp not in old_rows]
-    index, size = _Index(stamps), math.prod(frame.shape)
-    pixels.with_suffix(".json").unlink(missing_ok=True)
-    with pixels.open("a+b") as source:
-        pixels.unlink()  # whoever has it open keeps their own copy
-        _require_room(pixels.parent, len(paths) * size)
-        fresh = _decode_each(changed, frame)
-        with pixels.open("wb", buffering=2**20) as target, contextlib.closing(fresh):
-            for row, stamp in enumerate(stamps):
-                if stamp in old_rows:
-                    image = os.pread(source.fileno(), size, old_rows[stamp] * size)
-                else:
-                    image, failure = next(fresh)
-                    if isinstance(failure, TooLarge):
-                        raise DataError(f"Cannot use {paths[row]}: {failure}. Shrink or remove it.")
-                    if failure:
-                        index.failures[row] = str(failure)
-                target.write(image)
-                index.digests.append(checksum(image))
-            target.flush()
-            os.fsync(target.fileno())  # before the index vouches for it
-    pixels.with_suffix(".json").write_text(json.dumps(vars(index)))
+    with (
+        pixels.open("a+b") as source,
+        partial.open("wb", buffering=2**20) as target,
+        contextlib.closing(_decode_each(changed, frame)) as fresh,
+    ):
+        for row, stamp in enumerate(stamps):
+            if stamp in old_rows:
+                image = os.pread(source.fileno(), size, old_rows[stamp] * size)
+            else:
+                image, failure = next(fresh)
+                if failure:
+                    refuse_unless_damaged(paths[row], failure)
+                    index.failures[row] = str(failure)
+            target.write(image)
+            index.digests.append(checksum(image))
+        target.flush()
+        os.fsync(target.fileno())  # before the index vouches for it
+    index_file.unlink(missing_ok=True)
+    partial.replace(pixels)  # a run that has the old one open keeps it
+    index_file.write_text(json.dumps(vars(index)))
     return index
 
 

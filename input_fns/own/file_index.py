@@ -14,7 +14,7 @@ class FileIndex:
     def __init__(self, table: Path) -> None:
         self._table, self._root = table, str(table.parent)
 
-    def matches(self, cell: str) -> list[str]:
+    def matches(self, cell: str, split: str | None = None) -> list[str]:
         cell = cell.replace("\\", "/")
         if os.path.isfile(exact := os.path.normpath(os.path.join(self._root, cell))):
             return [exact]
@@ -26,7 +26,7 @@ class FileIndex:
             if not shared or folders[-shared:] == parts[-1 - shared : -1]:
                 found.append((shared, folders, path))
         found = [entry for entry in found if entry[0] == max(found)[0]]
-        own = split_named_in(self._table.stem) or "train"  # train.csv means train/1.png
+        own = split or split_named_in(self._table.stem) or "train"  # train.csv means train/1.png
         preferred = [entry for entry in found if own in map(SPLIT_NAMES.get, entry[1])]
         return [path for _, _, path in preferred or found]
 

@@ -57,12 +57,15 @@ def load(listing: Listing, frame: Frame) -> Dataset:
 def load_for_scoring(listing: Listing, frame: Frame, classes: Sequence[str]) -> Dataset:
     """One split, as `train`, under a model's classes: `test`, or else `val`, or else everything."""
     images, unreadable = _decode(listing, frame)
-    part = next((part for part in ("test", "val") if part in listing.splits), "train")
+    known = set(classes)
+    names = _spelled_as(listing.labels, known)
+    labelled = {part for part, name in zip(listing.splits, names, strict=True) if name in known}
+    part = next((part for part in ("test", "val") if part in (labelled or listing.splits)), "train")
     images = images.subset(np.flatnonzero(np.array(listing.splits)[images.rows] == part))
     if not images:
         raise DataError(f"Found no readable images in {listing.place}.")
-    names = _spelled_as([listing.labels[row] for row in images.rows], set(classes))
-    if unknown := sorted(set(names) - set(classes)):
+    names = [names[row] for row in images.rows]
+    if unknown := sorted(set(names) - known):
         raise DataError(
             f"{listing.place} has classes that the model does not know: {', '.join(unknown[:10])}. "
             f"It knows {', '.join(classes[:20])}{', ...' * (len(classes) > 20)}."

@@ -8,7 +8,7 @@ from PIL import Image
 
 from input_fns import DataError
 from input_fns.data import Frame
-from input_fns.decode import TooLarge, Unreadable, border, open_image, to_image
+from input_fns.decode import Unreadable, border, open_image, refuse_unless_damaged, to_image
 from input_fns.own.listing import Listing
 
 SAMPLE_SIZE = 64
@@ -68,10 +68,9 @@ def _open(listing: Listing, row: int) -> Image.Image:
         return to_image(listing.arrays[row])
     try:
         return open_image(listing.paths[row], 144)
-    except TooLarge as error:
-        raise DataError(
-            f"Cannot use {listing.paths[row]}: {error}. Shrink or remove it."
-        ) from error
+    except Unreadable as failure:
+        refuse_unless_damaged(listing.paths[row], failure)
+        raise
 
 
 def _is_drawing(grey: np.ndarray, small: bool) -> bool:

@@ -14,11 +14,15 @@ from input_fns.own.file_index import FileIndex
 from input_fns.own.listing import SPLIT_NAMES, Listing, clean
 
 MAX_TABLE_BYTES = 2**30
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target", "y")
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage")
-# No name has stray symbols, a run of accented letters, or such a capital inside a word.
-GARBLED = re.compile(r"[^ -~À-ÖØ-öø-ÿŠšŽžŒœЁА-яёЄєІіЇїҐґ°×µ€£–—’]|[À-ÿ]{3}|[a-zß-ÿа-я][À-ÖØ-ÞА-Я]")
+GARBLED = re.compile(  # what a label read in the wrong code page has, and no name does
+    "[^ -~À-ÖØ-öø-ÿŠšŽžŒœА-яЁёЄєІіЇїҐґ°×µ€£–—’ºª½²®«»“”…]"  # stray symbols
+    "|[À-ÿ]{3}"  # a run of accented letters
+    "|[a-zß-ÿа-я][À-ÖØ-ÞА-Я]"  # such a capital inside a word
+    "|[A-Za-z][А-я]|[А-я][A-Za-z]|^”"  # two scripts in one word, or a quote that was never opened
+)
 ROWS_TO_PROBE = 200
 Row = tuple[int, list[str]]  # line number and cells
 
@@ -53,7 +57,8 @@ def list_table(table: Path, listing: Listing, split: str = "train") -> None:
                 f"{where}: the label reads as '{label}'. The file does not say which encoding it "
                 "is in. Save it as CSV UTF-8."
             )
-        found = index.matches(cell)
+        part = split if split_column is None else SPLIT_NAMES.get(cells[split_column].lower())
+        found = index.matches(cell, part if split_column is not None else None)
         if len(found) > 1:
             raise DataError(f"{where}: '{cell}' could be {found[0]} or {found[1]}. Give its path.")
         if not found or not label:
@@ -63,7 +68,6 @@ def list_table(table: Path, listing: Listing, split: str = "train") -> None:
         first_line, first_label = seen.setdefault(found[0], (line, label))
         if first_label != label:
             raise DataError(f"{where}: {cell} is '{label}', but '{first_label}' on {first_line}.")
-        part = split if split_column is None else SPLIT_NAMES.get(cells[split_column].lower())
         if part is None:
             raise DataError(f"{where}: the split must be train, val or test.")
         if first_line == line:

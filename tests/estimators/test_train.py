@@ -8,7 +8,8 @@ import safetensors.numpy
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from estimators import machine
+from estimators import datasets, machine
+from estimators.run.directory import Run
 from estimators.run.history import History, Point
 from model_fns import resnet18
 from model_fns.resnet import NORM_NAMES
@@ -111,6 +112,39 @@ def test_warm_start_keeps_or_renews_the_head(cli, digit_run, small_data):
     np.savez("parity.npz", x=arrays["x_train"], y=arrays["y_train"] % 2)
     assert cli("--dataset=images", "--data_dir=parity.npz", *barely).json["accuracy"] > 0.9
     assert cli("--model=lenet", *barely).refused("holds fastnet")
+
+
+def test_a_warm_start_is_not_scored_on_what_its_parent_learnt(cli):
+    def splits(folder):
+        run = Run.open(Path(folder))
+        dataset = datasets.load_original(run)
+        parts = dataset.splits(run.settings.recipe.validation_share, run.settings.seed)
+        return [set(part.digests) for part in parts]
+
+    write_classes(Path("data"), 20)
+    brief = ["--dataset=images", "--data_dir=data", "--model=examples.tiny", "--train_steps=2"]
+    assert cli(*brief, "--model_dir=parent").status == 0
+    learnt, _, _ = splits("parent")
+    write_classes(Path("data"), 5, first_seed=100)
+    assert (
+        f"trained on {len(learnt)} of these 75"
+        in cli("evaluate", "--model_dir=parent", "--data_dir=data").err
+    )
+
+    score = cli(*brief, "--model_dir=child", "--warm_start_from=parent", "--seed=1", "--json").json
+    shutil.rmtree("parent")
+    _, validation, test = splits("child")
+    assert len(test) == score["examples"] == 11 and not (test | validation) & learnt
+    assert cli("evaluate", "--model_dir=child", "--json").json == score
+
+
+def test_a_run_with_no_checkpoint_takes_changed_data_and_is_found_without_its_model(cli):
+    write_classes(Path("data"))
+    own = ["--dataset=images", "--data_dir=data"]
+    assert cli(*own, "--model=examples.tiny", "--learning_rate=1e30").refused("diverged")
+    write_classes(Path("data"), 2, first_seed=100)
+    assert cli(*own, "--model=examples.tiny", "--learning_rate=.01", "--train_steps=2").status == 0
+    assert cli("evaluate", *own, "--json").json["examples"] == 30
 
 
 @pytest.fixture

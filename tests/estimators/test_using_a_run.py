@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import tensorflow as tf
@@ -100,6 +101,8 @@ def test_the_report_shows_the_score_and_loads_nothing(cli, copied_run, browser):
 def load_export(kind, path):
     """The export's classes, and a function that runs it, by each runtime's own means."""
     if kind == "onnx":
+        onnx.checker.check_model(path)
+        assert {node.domain for node in onnx.load(path).graph.node} == {""}
         session = onnxruntime.InferenceSession(path)
         classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
         return classes, lambda x: session.run(None, {"images": x})[0]

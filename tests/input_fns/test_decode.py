@@ -1,5 +1,6 @@
 import contextlib
 import io
+import struct
 
 import numpy as np
 import pillow_heif
@@ -40,8 +41,21 @@ def in_another_colour_space(kind):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     for old, new in ((b"rXYZ", b"?XYZ"), (b"bXYZ", b"rXYZ"), (b"?XYZ", b"bXYZ")):
         profile = profile.replace(old, new)
-    profile = profile.replace(*(name.encode("utf-16-be") for name in ("sRGB", "sBGR")))
+    profile = profile.replace(*(name.encode("utf-16-be") for name in ("built-in", "Transfer")))
     return saved(Image.merge("RGB", CLEAN.split()[::-1]), kind, icc_profile=profile)
+
+
+def with_mistyped_metadata():
+    """Turned on its side, with a resolution that is stored as text."""
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 4, b"odd")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + tags + bytes(4)
+    return saved(CLEAN.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif)
+
+
+def overshooting(white):
+    values = np.array(GREY, np.float32) * (white / 255)
+    values[0, 0] = 1.02 * white
+    return saved(Image.fromarray(values), "TIFF")
 
 
 FORMS = {
@@ -51,6 +65,8 @@ FORMS = {
     "broken profile": (saved(CLEAN, icc_profile=b"no"), CLEAN),
     "8 bits in 32": (saved(Image.fromarray(np.array(GREY, np.int32)), "TIFF"), GREY),
     "16 bits as floats": (saved(Image.fromarray(np.array(GREY, np.float32) * 257), "TIFF"), GREY),
+    "mistyped metadata": (with_mistyped_metadata(), CLEAN),
+    **{f"floats just past {white}": (overshooting(white), GREY) for white in (1, 255)},
     "large": (saved(CLEAN.resize((3000, 2000)), "JPEG"), CLEAN),
     "palette": (saved(CLEAN.quantize()), CLEAN),
     "CMYK": (saved(CLEAN.convert("CMYK"), "JPEG"), CLEAN),

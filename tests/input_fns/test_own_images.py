@@ -1,4 +1,5 @@
 import csv
+import errno
 import os
 import shutil
 import unicodedata
@@ -147,6 +148,52 @@ def test_only_changed_files_are_decoded_again(clean, monkeypatch):
     assert np.array_equal(actual.train.take(np.arange(24)), expected.train.take(np.arange(24)))
 
 
+def test_a_passing_fault_is_not_remembered_and_costs_no_decoding(clean, monkeypatch):
+    picture(99).save("data/red/new.png")
+    opened = []
+
+    def failing(path, **_):
+        opened.append(Path(path).name)
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Image, "open", failing)
+        for _ in range(2):
+            with pytest.raises(DataError, match="new.png: Input/output error"):
+                load("data")
+    assert opened == ["new.png"] * 2 and len(load("data").train) == 25
+
+
+def test_an_unreadable_folder_is_listed(clean, monkeypatch):
+    Path("data/red/locked").mkdir()
+    scandir = os.scandir
+
+    def refusing(folder):  # the tests may run as root, whom permissions do not stop
+        if str(folder).endswith("locked"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    dataset = load("data")
+    assert dataset.fingerprint() == clean and "locked" in dataset.unreadable[0]
+
+
+def test_a_split_column_says_which_file_an_id_means():
+    for split in ("train", "test"):
+        Path(split).mkdir()
+        picture(0).save(f"{split}/1.png")
+    Path("all.csv").write_text("id,label,split\n1.png,cat,train\n1.png,dog,test\n")
+    assert [Path(p).parent.name for p in list_images(Path("all.csv")).paths] == ["train", "test"]
+
+
+def test_scoring_passes_over_an_unlabelled_test_folder():
+    for split in ("train", "val"):
+        write_classes(Path("data", split), 2)
+    write_classes(Path("data/test"), 2, {"unknown": COLOURS["red"]})
+    dataset = source.load_for_scoring(list_images(Path("data")), FRAME, list(COLOURS))
+    assert (dataset.test_name, len(dataset.train)) == ("val", 6)
+
+
 def table(header="path,label", row="{path},{label}", before="", newline="\n", encoding="utf-8"):
     def write(rows):
         lines = [
@@ -208,7 +255,7 @@ def test_typed_labels_are_merged_but_letters_are_not(rows):
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
-        ("cp1252", ["Größe", "maçã", "45°"]),
+        ("cp1252", ["Größe", "maçã", "45°", "Nº 5"]),
         ("cp1251", ["да", "нет"]),
         ("cp1250", ["żółw", "koń"]),
         ("cp1253", ["γάτα", "σκύλος"]),

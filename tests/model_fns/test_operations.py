@@ -63,6 +63,28 @@ def test_spectral_convolution(height, width, size, padding, dtype, tolerance):
     )
 
 
+@pytest.mark.parametrize("shape", [(3, 1, 96, 96), (3, 3, 96, 96)])
+def test_a_users_own_kernel_is_convolved_as_usual(shape):
+    layers = Layers(10, Recipe(), True, 0, tf.float32, stock_ops=False)
+    kernel = np.random.default_rng(0).standard_normal(shape, np.float32)
+    assert_same(
+        lambda x: layers.convolve(x, kernel),
+        lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"),
+        [(2, 4, 4, 96)],
+        tf.float32,
+        1e-5,
+    )
+
+
+def test_batch_norm_after_a_dense_layer():
+    def stock(x):
+        mean, variance = tf.nn.moments(x, 0)
+        return (x - mean) / tf.sqrt(variance + 1e-5)
+
+    layers = Layers(10, Recipe(), True, 0, tf.float32, stock_ops=False)
+    assert_same(layers.batch_norm, stock, [(6, 4)], tf.float32, 1e-4)
+
+
 def test_pooling_before_bias_and_relu():
     layers = Layers(10, Recipe(initializer="normal_0.1"), True, 0, tf.float32, stock_ops=False)
 
