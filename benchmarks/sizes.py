@@ -34,13 +34,13 @@ class Case:
         return f"{self.images:,} {kind} images of {self.side} pixels, {self.classes} classes"
 
     def write(self, root):
-        """A class is a pattern of blobs, which each image shows under fainter ones of its own."""
+        """A class is a pattern of blobs, which each image shows shifted and under other blobs."""
         random, suffix = np.random.default_rng(0), "jpg" if self.side > 64 else "png"
         patterns = random.standard_normal((self.classes, 8, 8, self.channels))
         for number in range(self.images):
             label = number % self.classes
-            blobs = patterns[label]
-            blobs = 128 + 45 * (blobs + 0.3 * random.standard_normal(blobs.shape))
+            blobs = np.roll(patterns[label], random.integers(-1, 2, 2), (0, 1))
+            blobs = 128 + 35 * (blobs + random.standard_normal(blobs.shape))
             image = Image.fromarray(blobs.clip(0, 255).astype(np.uint8).squeeze())
             (folder := root / f"class{label}").mkdir(parents=True, exist_ok=True)
             image.resize((self.side, self.side)).save(folder / f"{number}.{suffix}")
@@ -60,7 +60,7 @@ def measure(case, scratch):
     environment = {"XDG_CACHE_HOME": str(scratch / "cache"), "HF_HUB_CACHE": HF_HUB_CACHE}
     own, at = ["--dataset=images", f"--data_dir={data}"], f"--model_dir={run}"
     commands = {
-        "train": [*own, at, "--json"],
+        "train": [*own, at],
         "train, finished": [at],
         "evaluate": ["evaluate", at],
         "predict one file": ["predict", at, next(data.glob("*/*"))],
@@ -88,7 +88,7 @@ def measure(case, scratch):
     results["serve, until it answers"] = Result(seconds, megabytes, {})
     model = json.loads((run / "run.json").read_text())["model"]
     cells = {name: f"{r.seconds:.1f} s, {r.megabytes:,.0f} MB" for name, r in results.items()}
-    cells = {"Model, accuracy": f"{model}, {results['train'].printed['accuracy']:.1%}"} | cells
+    cells = {"Model chosen": model} | cells
     print(f"({case}: {cells})", file=sys.stderr)
     return cells
 

@@ -1,5 +1,7 @@
 """LeNet, as in TensorFlow's "Deep MNIST" tutorial: C5x32 P2 C5x64 P2 D1024."""
 
+from dataclasses import replace
+
 import tensorflow as tf
 
 from model_fns.layers import Layers
@@ -15,13 +17,14 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 
 def fast(task: Task) -> Recipe:
-    return tuned_adam(task, epochs=1.15, batch_size=64, learning_rate=3e-3)
+    return replace(tuned_adam(task, epochs=1.15, batch_size=64, learning_rate=3e-3), towers=True)
 
 
 def classic(task: Task) -> Recipe:
     return Recipe(
         steps=8250,
         batch_size=100,
+        towers=True,
         learning_rate=1e-4,
         initializer="normal_0.1",
         validation_share=1 / 12,
