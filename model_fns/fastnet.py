@@ -79,7 +79,8 @@ def best(task: Task) -> Recipe:
         layout = "W5x32v P C3x64 P C3x128 C3x128 P D128"
         return replace(_recipe(task, layout, epochs=6.5), shift=1, warp=0.15)
     if not task.photos:
-        return replace(_recipe(task, _sized(task, 32, "C3x64 R3 C3x128 P R3 D256"), 20), shift=1)
+        recipe = _recipe(task, _sized(task, 32, "C3x64 R3 C3x128 P R3 D256"), epochs=20)
+        return replace(recipe, shift=max(recipe.shift, 1))
     layout = _sized(task, 64, "C3x128 P C3x192 R3 C3x384 P R3 G")
     recipe = _recipe(task, layout, epochs=44, batch_size=512, weight_decay=0.016)
     return replace(recipe, shift=task.side // 10)
@@ -112,10 +113,15 @@ def _recipe(
         weight_decay=weight_decay,
         label_smoothing=0.2 if task.photos else 0.1,
         normalization="centred" if task.photos else "unit",
-        shift=task.side // 16 if task.photos else 0,
+        shift=task.side // 16 if task.photos else _drawing_shift(task),
         mirror=task.mirror,
         shifted_views=task.photos,
     )
+
+
+def _drawing_shift(task: Task) -> int:
+    """A few drawings are seen many times over, and shifting them pays."""
+    return task.side // 10 if task.examples < 5000 else 0
 
 
 RECIPES = {"fast": fast, "best": best}
