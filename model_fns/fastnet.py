@@ -81,9 +81,10 @@ def best(task: Task) -> Recipe:
     if not task.photos:
         recipe = _recipe(task, _sized(task, 32, "C3x64 R3 C3x128 P R3 D256"), epochs=20)
         return replace(recipe, shift=max(recipe.shift, 1))
-    layout = _sized(task, 64, "C3x128 P C3x192 R3 C3x384 P R3 G")
-    recipe = _recipe(task, layout, epochs=44, batch_size=512, weight_decay=0.016)
-    return replace(recipe, shift=task.side // 10)
+    layout = _sized(task, 64, "R3 C3x256 P R3 C3x256 P R3 G")
+    # Small photographs have detail that pooling straight after the first layer would lose.
+    layout = layout.replace("W3x64v P", "W3x32v C3x64 P")
+    return _recipe(task, layout, epochs=20, batch_size=512, weight_decay=0.025)
 
 
 def _sized(task: Task, filters: int, top: str) -> str:
