@@ -32,7 +32,9 @@ def pays(x: tf.Tensor, kernel: tf.Tensor, pad: int, batch_size: int, training: b
     outputs = (height + 2 * pad - size + 1) * (width + 2 * pad - size + 1)
     terms = 1.5 * (height + pad) * (width + pad)
     products = channels * filters * (1 + 48 / batch_size)
-    transforms = (min(height * width, 2 * (height + width) + 20) + 64) * (channels + filters)
+    # By axis, larger maps come in reach. With small batches their kernels' terms only cost memory.
+    reach = min(height * width, 2 * (height + width) + 20) if batch_size > 32 else height * width
+    transforms = (reach + 64) * (channels + filters)
     direct = outputs * size * size * channels * filters
     # Forwards, oneDNN's convolution beats its matrix product. Its filter gradient does not.
     return bool(terms * (products + transforms) < direct * (1.2 if training else 0.6))
