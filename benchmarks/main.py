@@ -48,9 +48,11 @@ def plot(points, path):
         axes = figure.add_subplot(-(-len(tasks) // 2), 2, position, title=task, xscale="log")
         for point in (point for point in points if point["task"] == task):
             place = point["seconds"], point["accuracy"]
-            axes.scatter(*place, color="tab:orange" if "PyTorch" in point["who"] else "tab:blue")
-            axes.annotate(point["who"], place, (5, 4), textcoords="offset points", fontsize=8)
-        axes.set(xlabel="seconds, whole command", ylabel="accuracy, %", xlim=(1, 3000))
+            peer = "PyTorch" in point["who"]
+            axes.scatter(*place, color="tab:orange" if peer else "tab:blue")
+            offset = (5, -10) if peer else (5, 4)
+            axes.annotate(point["who"], place, offset, textcoords="offset points", fontsize=8)
+        axes.set(xlabel="seconds, whole command", ylabel="accuracy, %", xlim=(1, 10_000))
         axes.margins(y=0.2)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.grid(alpha=0.25)
