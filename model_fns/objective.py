@@ -99,6 +99,11 @@ class Objective:
         weights = 1 / np.bincount(labels)[labels]
         return (weights / weights.mean()).astype(np.float32)
 
+    def effective_count(self, labels: np.ndarray) -> float:
+        """How many images of equal weight would give as sure a `merit` as these."""
+        weights = self.weights(labels).astype(float)
+        return float(weights.sum() ** 2 / np.square(weights).sum())
+
     def merit(self, predicted: np.ndarray, labels: np.ndarray) -> float:
         """The figure that choices go by: accuracy, or balanced accuracy."""
         return float(np.average(predicted == labels, weights=self.weights(labels).astype(float)))

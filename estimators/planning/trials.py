@@ -24,6 +24,7 @@ class Outcome:
     loss: float
     on_validation: float  # the same, on the images that every candidate is tried on
     examples: int  # behind `merit`
+    evidence: float  # what they count for, where a few of a rare class weigh as much as many
 
     @property
     def error(self) -> float:
@@ -33,7 +34,7 @@ class Outcome:
         if self.plan.start and other.plan.start:  # on the same images, the loss is the finer gauge
             return self.loss < other.loss
         # A lead of under one standard error, on a few validation images, is mostly luck.
-        doubt = math.sqrt(max(self.merit * self.error, 0.5 / self.examples) / self.examples)
+        doubt = math.sqrt(max(self.merit * self.error, 0.5 / self.evidence) / self.evidence)
         return self.merit - doubt > other.merit and self.on_validation >= other.on_validation
 
 
@@ -61,6 +62,7 @@ def try_frozen(plan: Plan, at_most: int | None = None) -> Outcome:
         float(np.average(verdicts.losses, weights=objective.weights(labels))),
         objective.merit(verdicts.predicted[-len(validation) :], validation.labels),
         len(labels),
+        objective.effective_count(labels),
     )
     return _announced(outcome)
 
@@ -78,7 +80,8 @@ def try_training(plan: Plan, steps: int, workspace: Workspace) -> Outcome:
     point = trial.validation_of_used_weights()
     assert point
     winner = replace(plan, run=Run(plan.run.folder, settings), trained=trial.folder)
-    return _announced(Outcome(winner, name, point.merit, point.loss, point.merit, point.examples))
+    figures = point.merit, point.loss, point.merit, point.examples, point.evidence
+    return _announced(Outcome(winner, name, *figures))
 
 
 def _describe(settings: Settings) -> str:

@@ -24,9 +24,15 @@ class Point:
 class Validated(Point):
     # Dividing the logits by it calibrates the probabilities.
     temperature: Annotated[float, msgspec.Meta(gt=0)] = 1.0
-    balanced_accuracy: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = (
-        None  # if that is the aim
+    # These two are there if the run aims at balanced accuracy.
+    balanced_accuracy: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    effective_examples: Annotated[float, msgspec.Meta(gt=0)] | None = (
+        None  # as rare ones weigh more
     )
+
+    @property
+    def evidence(self) -> float:
+        return self.effective_examples or self.examples
 
     @property
     def merit(self) -> float:
@@ -86,4 +92,4 @@ class History:
         if not (best := self.best()):
             return False
         last = self.validation[-1].merit
-        return best.merit - last > 2 * math.sqrt(last * (1 - last) / best.examples)
+        return best.merit - last > 2 * math.sqrt(last * (1 - last) / best.evidence)

@@ -1,6 +1,7 @@
 """Scores checkpoints on the validation split, and keeps the best."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -91,8 +92,13 @@ class Validation:
         verdicts = objective.judge(logits, labels)
         loss = float(verdicts.losses.mean(dtype=np.float64))
         accuracy = float(np.mean(verdicts.predicted == labels))
-        balanced = objective.merit(verdicts.predicted, labels) if objective.shares else None
-        point = Validated(step, loss, accuracy, len(labels), temperature, balanced)
+        point = Validated(step, loss, accuracy, len(labels), temperature)
+        if objective.shares:
+            point = replace(
+                point,
+                balanced_accuracy=objective.merit(verdicts.predicted, labels),
+                effective_examples=objective.effective_count(labels),
+            )
         self._history.validation.append(point)
         return point
 

@@ -12,6 +12,7 @@ from estimators import machine
 from estimators.run.directory import Run
 from estimators.run.history import History, Validated
 from model_fns import resnet18
+from model_fns.objective import Objective
 from model_fns.recipe import Task
 from tests import made_up_weights
 from tests.helpers import (
@@ -234,6 +235,14 @@ def test_a_pretrained_architecture_with_its_own_input_rule_is_one_file(cli, monk
     assert score["accuracy"] == 1 and run.settings.frame.shape == (42, 42, 3)
     assert np.array_equal(run.snapshot().weights["patch/kernel"], kernel.transpose(2, 3, 1, 0))
     assert "within" in cli("export", f"--model_dir={run.folder}", "--format=onnx").err
+
+
+def test_a_lead_in_balanced_accuracy_counts_for_little_if_one_rare_image_makes_it():
+    labels = np.repeat([0, 1], [996, 4])
+    evidence = Objective.for_labels(labels, 2, None).effective_count(labels)
+    assert evidence == pytest.approx(4 / (1 / 996 + 1 / 4))
+    points = [Validated(n, 0, 0.9, 1000, 1, b, evidence) for n, b in ((1, 0.875), (2, 0.75))]
+    assert not History(Path(), validation=points).best_is_clearly_better()
 
 
 def test_the_best_checkpoint_replaces_the_last_only_when_clearly_better():
