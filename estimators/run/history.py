@@ -27,7 +27,7 @@ class Validated(Point):
     # These two are there if the run aims at balanced accuracy.
     balanced_accuracy: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     effective_examples: Annotated[float, msgspec.Meta(gt=0)] | None = (
-        None  # as rare ones weigh more
+        None
     )
 
     @property
