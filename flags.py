@@ -2,6 +2,8 @@
 
 import importlib.util
 import math
+import numbers
+import os
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -40,7 +42,7 @@ _define(
     f"{', '.join(SOURCES)}, or {OWN_IMAGES} for your own. Default: mnist.",
     enum_values=[*SOURCES, OWN_IMAGES],
 )
-_define(_text, "data_dir", "Where the data is: a folder, an archive, a CSV or an .npz.")
+_define(_text, "data_dir", "Where the data is: a folder, an archive, a table or a file of arrays.")
 _define(_bool, "json", "Print the results as JSON.")
 
 _define(_text, "recipe", "fast (default) or best; classic for the classics; scratch for ResNets.")
@@ -70,6 +72,12 @@ _define(_int, "image_size", "The longer side for your own images.", lower_bound=
 _define(_int, "patience", "Stop after so many validations with no improvement.", lower_bound=1)
 _define(_text, "warm_start_from", "A run to start from, or a pretrained model's .safetensors file.")
 _define(_text, "group_by", "A column, or folder: a group's images stay on one side of every cut.")
+_define(_text, "label_column", "The column of a table that holds the labels, or folder.")
+_define(
+    _bool,
+    "multi_label",
+    "An image can have several labels, or --nomulti_label. Default: as the data shows.",
+)
 _define(
     _bool, "balance", "Aim at balanced accuracy, or --nobalance. Default: if classes are uneven."
 )
@@ -82,7 +90,12 @@ _define(
     upper_bound=100,
 )
 
-_define(_int, "top_k", "Classes to print for each image. Default: 1.", lower_bound=1)
+_define(
+    _int,
+    "top_k",
+    "Classes to print for each image. Default: those that it is given.",
+    lower_bound=1,
+)
 _define(
     _enum,
     "format",
@@ -100,11 +113,12 @@ _WHICH_RUN = ("model_dir", "model", "dataset")
 _TRAINING = (
     *("data_dir", "recipe", "epochs", "train_steps", "batch_size", "learning_rate"),
     *("weight_decay", "label_smoothing", "mirror", "seed", "precision", "checkpoint_steps"),
-    *("image_size", "patience", "warm_start_from", "group_by", "balance", "json"),
+    *("image_size", "patience", "warm_start_from", "group_by", "balance"),
+    *("label_column", "multi_label", "json"),
 )
 COMMANDS = {
     "train": (
-        "Trains or resumes, then scores. This is the default.",
+        "Trains or resumes, then scores: on your images in PATH, or on a --dataset.",
         (*_TRAINING, "time_limit", "folds", "min_recall"),
     ),
     "evaluate": ("Scores a run, on its own data or on other data.", ("data_dir", "json")),
@@ -126,13 +140,25 @@ def parse(arguments: Sequence[str]) -> tuple[str, list[str], dict[str, Any]]:
         raise UsageError(f"{str(error).rstrip('.')}. See --help.") from error
     command, *paths = words or ["train"]
     if command not in COMMANDS:
-        raise UsageError(f"Unknown command '{command}'. Choose from {', '.join(COMMANDS)}.")
-    if paths and command != "predict":
-        raise UsageError(f"{command} takes no paths, but got '{paths[0]}'. Try --data_dir=PATH.")
+        hint = f" To train on it: train {command}" if os.path.exists(command) else ""
+        raise UsageError(f"Unknown command '{command}'. Choose from {', '.join(COMMANDS)}.{hint}")
     if not paths and command == "predict":
         raise UsageError("predict needs at least one image file or folder.")
     given = {name: FLAGS[name].value for name in FLAGS if FLAGS[name].present}
+    if paths and command != "predict":
+        given, paths = with_data(command, paths, given), []
     return command, paths, check(command, given)
+
+
+def with_data(command: str, paths: Sequence[str], given: Options) -> dict[str, Any]:
+    """`train photos` is short for `train --dataset=images --data_dir=photos`."""
+    if "data_dir" not in COMMANDS[command][1]:
+        raise UsageError(f"{command} takes no paths, but got '{paths[0]}'.")
+    if len(paths) > 1 or "data_dir" in given:
+        places = " and ".join([*paths, given.get("data_dir", "")][:2])
+        raise UsageError(f"{command} takes its data from one place, but got {places}.")
+    trains = "recipe" in COMMANDS[command][1]
+    return ({"dataset": OWN_IMAGES} if trains else {}) | dict(given) | {"data_dir": paths[0]}
 
 
 def check(command: str, options: Options) -> dict[str, Any]:
@@ -143,6 +169,9 @@ def check(command: str, options: Options) -> dict[str, Any]:
             owners = [other for other, (_, own) in COMMANDS.items() if name in own]
             hint = f"It belongs to {' and '.join(owners)}." if owners else "See --help."
             raise UsageError(f"{command} does not take --{name}. {hint}")
+        if not isinstance(value, str | os.PathLike | numbers.Number | None) and not _is_flag(value):
+            hint = " Images go first, as in train(images, labels)." if name == "data_dir" else ""
+            raise UsageError(f"{name} cannot be of the type {type(value).__name__}.{hint}")
         if value is not None:
             checked[name] = _parse_value(name, str(value))
     if len(lengths := [name for name in LENGTHS if name in checked]) > 1:
@@ -157,6 +186,10 @@ def check(command: str, options: Options) -> dict[str, Any]:
     if "." not in model and model not in ARCHITECTURES and not importlib.util.find_spec(model):
         raise UsageError(f"There is no model '{model}'. Choose from {', '.join(ARCHITECTURES)}.")
     return checked
+
+
+def _is_flag(value: object) -> bool:
+    return type(value).__name__ in ("bool_", "bool")  # NumPy's is no number
 
 
 def _parse_value(name: str, text: str) -> Any:

@@ -18,13 +18,14 @@ EXTRAS = {
         "orjson>=3.9",
     ],
     "sweep": ["optuna>=4"],
+    "tables": ["pyarrow>=15,<26", "python-calamine>=0.4"],  # later ones of pyarrow need NumPy 2
     # Later releases of onnx need a newer ml_dtypes than TensorFlow 2.15 allows.
     "onnx": ["tf2onnx>=1.16", "onnx>=1.16,<1.18", "onnxruntime>=1.17"],
 }
 EXTRAS["all"] = [package for packages in EXTRAS.values() for package in packages]
 EXTRAS["gpu"] = ["tensorflow[and-cuda]==2.15.1"]
 EXTRAS["dev"] = ["pytest", "pytest-xdist", "hypothesis", "selenium", "ruff", "mypy", "types-tqdm"]
-EXTRAS["dev"] += ["types-requests", "types-psutil"]
+EXTRAS["dev"] += ["types-requests", "types-psutil", "openpyxl", "pandas>=2,<3"]
 
 setup(
     name="estimators",
@@ -44,7 +45,7 @@ setup(
         "absl-py>=1.4",
         "numpy>=1.24,<2",
         "setuptools<81",  # TensorBoard 2.15 imports pkg_resources
-        "charset-normalizer>=3.3",
+        "chardet>=7.8",
         "filelock>=3.12",
         "grpcio",
         "huggingface-hub>=0.25",

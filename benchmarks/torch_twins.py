@@ -19,7 +19,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-MNIST = Path(__file__).parent.parent / "input_fns" / "mnist_data" / "mnist.npz"
+MNIST = Path(__file__).parent.parent / "input_fns" / "standard" / "mnist_data" / "mnist.npz"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 BFLOAT16 = torch.cpu._is_avx512_bf16_supported() and "ONEDNN_MAX_CPU_ISA" not in os.environ
 

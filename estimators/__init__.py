@@ -1,37 +1,87 @@
-"""Trains image classifiers on tf.estimator. Keyword arguments are named as the flags are."""
+"""Trains image classifiers on tf.estimator. Keyword arguments are named as the flags are.
+
+Images can be paths, arrays, Pillow images, lists of those, or a DataFrame.
+"""
 
 import os
-from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import flags
 import tensorflow_setup  # noqa: F401
 
-__all__ = ["evaluate", "predict", "train"]
+if TYPE_CHECKING:
+    import numpy as np
+
+    from estimators.inference.model import Model
+
+__all__ = ["embeddings", "evaluate", "export", "load", "predict", "report", "train"]
+
+Place = str | os.PathLike[str]
 
 
-def train(**options: Any) -> dict[str, Any]:
+def train(data: Any = None, labels: Any = None, **options: Any) -> dict[str, Any]:
     """Trains or resumes a run, and returns its score and `model_dir`."""
     from estimators.commands import train as command
 
-    return command.train(flags.check("train", options))
+    return command.train(_checked("train", options, data, labels))
 
 
-def evaluate(model_dir: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
-    """Scores a run on its own test images, or on those at `data_dir`."""
+def evaluate(
+    model_dir: Place, data: Any = None, labels: Any = None, **options: Any
+) -> dict[str, Any]:
+    """Scores a run on its own test images, or on `data`."""
     from estimators.commands import evaluate as command
 
-    return command.evaluate(flags.check("evaluate", options | {"model_dir": model_dir}))
+    return command.evaluate(_checked("evaluate", options | {"model_dir": model_dir}, data, labels))
 
 
-def predict(
-    model_dir: str | os.PathLike[str],
-    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-    **options: Any,
-) -> list[dict[str, Any]]:
-    """Classifies files and folders: `path`, `label` and `probability`, or `path` and `error`."""
+def load(model_dir: Place) -> "Model":
+    """A model that answers again and again, without being built anew."""
+    from estimators.inference.model import Model
+    from estimators.run.directory import Run
+
+    model = Model(Run.named_by(flags.check("predict", {"model_dir": model_dir})))
+    model.snapshot  # noqa: B018  so that later training does not change its answers
+    return model
+
+
+def predict(model_dir: Place, paths: Any, **options: Any) -> list[dict[str, Any]]:
+    """Rows of `path` or `index`, with `label` and `probability`, or with `error`."""
     from estimators.commands import predict as command
 
-    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-    checked = flags.check("predict", options | {"model_dir": model_dir})
-    return list(command.predict([os.fspath(path) for path in paths], checked))
+    return list(command.predict(paths, flags.check("predict", options | {"model_dir": model_dir})))
+
+
+def embeddings(model_dir: Place, images: Any) -> "np.ndarray":
+    """For each image, the numbers that the network's last layer reads."""
+    with load(model_dir) as model:
+        return model.embeddings(images)
+
+
+def export(model_dir: Place, **options: Any) -> Path:
+    """Writes a model that runs elsewhere, and returns its path."""
+    from estimators.commands import export as command
+
+    return command.export(flags.check("export", options | {"model_dir": model_dir}))
+
+
+def report(model_dir: Place, data: Any = None, labels: Any = None, **options: Any) -> Path:
+    """Writes report.html, and returns its path."""
+    from estimators.commands import report as command
+
+    return command.report(_checked("report", options | {"model_dir": model_dir}, data, labels))
+
+
+def _checked(command: str, options: dict[str, Any], data: Any, labels: Any) -> dict[str, Any]:
+    from input_fns.layouts.in_memory import place_for
+
+    if isinstance(data, str | os.PathLike) and labels is not None:
+        raise flags.UsageError(f"{data} holds its own labels. Name a column with label_column.")
+    if data is None and labels is not None:
+        raise flags.UsageError("Labels need their images, as in train(images, labels).")
+    if data is not None:
+        place = data if isinstance(data, str | os.PathLike) else place_for(data, labels)
+        given = {name: value for name, value in options.items() if value is not None}
+        options = flags.with_data(command, [os.fspath(place)], given)
+    return flags.check(command, options)

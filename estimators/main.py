@@ -58,9 +58,16 @@ def _main_then_exit(arguments: Sequence[str]) -> None:
     os._exit(status)
 
 
+def _spare_the_imports(*_: object) -> None:
+    """The first collection comes as TensorFlow has loaded, and would only look through that."""
+    gc.freeze()
+    gc.callbacks.remove(_spare_the_imports)
+
+
 def run() -> None:
     # Importing TensorFlow makes little garbage, and looking for it takes a quarter of the time.
     gc.set_threshold(500_000, 10, 10)
+    gc.callbacks.append(_spare_the_imports)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # the caller has closed it
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115

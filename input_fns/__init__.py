@@ -3,6 +3,7 @@
     mnist.py, cifar10.py, ...   the standard sets, each with `load(data_dir)` and `input_fn`
     own.py                      the user's images, as the same kind of `Dataset`
     data.py                     `Dataset` and `Split`, in which every source ends
+    labels.py                   labels as arrays, with one for an image or several
     standard/                   downloading and reading the standard sets' files
     layouts/                    finding the user's images and labels: folders, tables, arrays
     pixels/                     from a file to uint8 pixels of the model's size

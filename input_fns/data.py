@@ -10,9 +10,8 @@ from typing import Protocol
 import numpy as np
 
 from input_fns import DataError
+from input_fns.labels import kinds_of
 from input_fns.pixels.frame import Frame
-
-UNKNOWN_CLASS = -1  # the label of an image whose class a trained model does not have
 
 
 class Part(enum.IntEnum):
@@ -42,7 +41,7 @@ class Split:
 
     store: Store
     rows: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  # see labels.py
     digests: np.ndarray
     groups: np.ndarray  # the same number for images that must stay on one side of a cut
 
@@ -95,7 +94,8 @@ class Dataset:
     parts: np.ndarray  # a `Part` for each image
     files: Files | None = None
     entries: np.ndarray | None = None  # each image's place in a run's record, if it has one
-    # These two go by the rows of the store.
+    # These three go by the rows of the store.
+    aside: np.ndarray | None = None  # what a new run would leave out, such as masks
     contents: np.ndarray | None = None  # a 64-bit hash of each file or array as it was given
     named_groups: np.ndarray | None = None  # as the owner named them, or ""
     test_name: str = "test"  # what the owner calls the images of the final score
@@ -135,7 +135,8 @@ class Dataset:
 
     def sorted(self) -> "Dataset":
         """The same data in an order that file names, and the form it came in, cannot change."""
-        return self.subset(np.lexsort((self.images.labels, self.images.digests, self.parts)))
+        kinds = kinds_of(self.images.labels)
+        return self.subset(np.lexsort((kinds, self.images.digests, self.parts)))
 
     def fingerprint(self) -> str:
         """Identifies the images, labels and splits, wherever and in whatever form they are kept."""

@@ -1,5 +1,6 @@
 """The user's own images, as a `Dataset`."""
 
+import collections
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,14 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from input_fns import DataError
-from input_fns.data import UNKNOWN_CLASS, Dataset, Files, Part, Split
-from input_fns.layouts.listing import Listing, natural_order
+from input_fns.data import Dataset, Files, Part, Split
+from input_fns.labels import is_known, numbered
+from input_fns.layouts.listing import Listing, joined, natural_order, parts_of
 from input_fns.pixels.decode import refuse_unless_damaged
 from input_fns.pixels.facts import frame_that_suits
 from input_fns.pixels.frame import Frame
 from input_fns.pixels.store import Decoded, decode_listing
 
-MAX_CLASSES = 5000
+MAX_CLASSES, MAX_LABELS = 5000, 1000  # the second where an image can have several
+COPIED_SHARE = 0.8
 
 
 def load(listing: Listing, frame: Frame, *, adapt: bool = False) -> Dataset:
@@ -22,8 +25,9 @@ def load(listing: Listing, frame: Frame, *, adapt: bool = False) -> Dataset:
 
     With `adapt`, the frame's channels and scales are those that all the training images call for.
     """
-    if len(set(listing.labels)) > MAX_CLASSES:
-        raise DataError(f"{listing.place} has over {MAX_CLASSES:,} classes, which is the limit.")
+    limit = MAX_LABELS if listing.multi_label else MAX_CLASSES
+    if len(listing.class_names()) > limit:
+        raise DataError(f"{listing.place} has over {limit:,} classes, which is the limit.")
     decoded = _decode_strictly(listing, frame)
     readable = _readable(decoded)
     given = np.array(listing.splits)[readable]
@@ -32,25 +36,28 @@ def load(listing: Listing, frame: Frame, *, adapt: bool = False) -> Dataset:
         if better != frame:
             return load(listing, better)
 
-    trained = set(np.array(listing.labels)[readable[given == "train"]].tolist())
+    if not listing.multi_label and not listing.typed:
+        readable = _without_classes_of_copies(listing, readable, decoded.facts["digest"])
+        given = np.array(listing.splits)[readable]
+    trained = _classes_among(np.array(listing.labels, object)[readable[given == "train"]])
     if len(trained) < 2:
         found = f"only the class '{trained.pop()}'" if trained else "no training images"
         raise DataError(
             f"{listing.place} has {found}. A classifier needs at least two classes: point "
             "--data_dir at the folder that holds one folder for each."
         )
-    names = np.array(_spelled_as(listing.labels, trained))[readable]
+    names = np.array(_spelled_as(listing, trained), object)[readable]
     used = np.ones(len(readable), bool)
     for part in ("val", "test"):  # such as test/unknown, which holds images without labels
-        if part in given and trained.isdisjoint(names[given == part].tolist()):
+        if part in given and trained.isdisjoint(_classes_among(names[given == part])):
             listing.notes.append(
                 f"Not using the {part} split: it has none of the training classes."
             )
             used &= given != part
-    classes = tuple(sorted(set(names[used].tolist()), key=natural_order))
+    classes = tuple(sorted(_classes_among(names[used]), key=natural_order))
     if untrained := sorted(set(classes) - trained):
         listing.notes.append(f"No training images for {', '.join(untrained)}.")
-    labels = _numbered(names[used].tolist(), classes)
+    labels = numbered(names[used].tolist(), classes, listing.multi_label)
     return _dataset(listing, frame, decoded, readable[used], classes, labels).sorted()
 
 
@@ -58,7 +65,7 @@ def load_as(listing: Listing, frame: Frame, classes: Sequence[str]) -> Dataset:
     """Every readable image, under a trained model's classes. Others are `UNKNOWN_CLASS`."""
     decoded = decode_listing(listing, frame)
     readable = _readable(decoded)
-    labels = _numbered(_spelled_as(listing.labels, set(classes)), classes)[readable]
+    labels = numbered(_spelled_as(listing, set(classes)), classes, listing.multi_label)[readable]
     return _dataset(listing, frame, decoded, readable, tuple(classes), labels)
 
 
@@ -91,7 +98,8 @@ def _dataset(
     labels: np.ndarray,
 ) -> Dataset:
     given = np.array(listing.splits)[rows]
-    labelled = given[labels != UNKNOWN_CLASS]
+    aside = np.isin(np.arange(len(listing.labels)), list(listing.aside))
+    labelled = given[is_known(labels) & ~aside[rows]]
     test_name = "val" if "val" in labelled and "test" not in labelled else "test"
     parts = np.select([given == test_name, given == "train"], [Part.TEST, Part.TRAIN], Part.VAL)
     files = None
@@ -99,13 +107,16 @@ def _dataset(
         folder = listing.place if listing.place.is_dir() else listing.place.parent
         files = Files(os.path.join(folder, ""), listing.paths)
     digests = decoded.facts["digest"][rows]
-    problems = [f"{listing.paths[row]}: {why}" for row, why in decoded.failures.items()]
+    problems = [
+        f"{listing.paths[row]}: {why}" for row, why in decoded.failures.items() if not aside[row]
+    ]
     return Dataset(
         classes,
         frame,
         Split(decoded.store, rows, labels, digests, groups=digests),
         parts,
         files,
+        aside=aside if listing.aside else None,
         contents=decoded.facts["content"],
         named_groups=np.array(listing.groups) if any(listing.groups) else None,
         test_name=test_name,
@@ -113,14 +124,43 @@ def _dataset(
     )
 
 
-def _spelled_as(names: list[str], known: set[str]) -> list[str]:
+def _classes_among(labels: np.ndarray) -> set[str]:
+    return {name for label in set(labels.tolist()) for name in parts_of(label)}
+
+
+def _spelled_as(listing: Listing, known: set[str]) -> list[str]:
     """Lets test/Cat mean train/cat, unless letter case tells two known classes apart."""
     folded = {name.casefold(): name for name in known}
     if len(folded) < len(known):
-        return names
-    return [name if name in known else folded.get(name.casefold(), name) for name in names]
+        return listing.labels
+    spelling = {
+        label: joined(folded.get(name.casefold(), name) for name in parts_of(label))
+        for label in set(listing.labels)
+    }
+    return [spelling[label] for label in listing.labels]
 
 
-def _numbered(names: list[str], classes: Sequence[str]) -> np.ndarray:
-    numbers = {name: number for number, name in enumerate(classes)}
-    return np.array([numbers.get(name, UNKNOWN_CLASS) for name in names], np.int64)
+def _without_classes_of_copies(
+    listing: Listing, rows: np.ndarray, digests: np.ndarray
+) -> np.ndarray:
+    """A folder such as `all` holds the images of several classes, and is none itself."""
+    _, same_as, counts = np.unique(digests[rows], return_inverse=True, return_counts=True)
+    holders = collections.defaultdict(set)
+    for row in rows[counts[same_as] > 1].tolist():
+        holders[digests[row]].add(listing.labels[row])
+    others = collections.defaultdict(list)  # for each shared image of a class, who else has it
+    for row in rows[counts[same_as] > 1].tolist():
+        if sharing := holders[digests[row]] - {listing.labels[row]}:
+            others[listing.labels[row]].append(sharing)
+    sizes, copies = collections.Counter(listing.labels), set()
+    for name, sharing_each in others.items():
+        wholes = set.intersection(*sharing_each)  # `all`, as `cat` sees it
+        if sum(bool(sharing - wholes) for sharing in sharing_each) >= COPIED_SHARE * sizes[name]:
+            copies.add(name)
+    if len(sizes) - len(copies) < 2:
+        return rows
+    for name in sorted(copies):
+        listing.notes.append(
+            f"Not using the {sizes[name]:,} file(s) of '{name}': they are copies of other classes."
+        )
+    return rows[[listing.labels[row] not in copies for row in rows.tolist()]] if copies else rows

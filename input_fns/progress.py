@@ -27,5 +27,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
             with contextlib.suppress(OSError):
                 print(f"{title}: {done:,}/{total:,} images, {left} left", file=sys.stderr)
 
-    with tqdm(desc=title, total=total, unit=" images", disable=None, leave=False, delay=1) as bar:
+    with tqdm(
+        desc=title, total=total or None, unit=" images", disable=None, leave=False, delay=1
+    ) as bar:
         yield advance

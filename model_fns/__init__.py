@@ -4,6 +4,7 @@
     architecture.py             all that the rest of the product knows of one
     pretrained.py               a set of published weights
     objective.py                loss, probabilities, decision and metrics
+    multi_label.py              the same, where an image has several labels
     recipe.py                   how to train
     layers.py, spec.py          what networks are written in, and what makes a `model_fn` of one
     head.py                     fits the last layer to a network's embeddings

@@ -58,7 +58,9 @@ def fit_head(
     targets -= bias
     kernel = np.zeros((inputs.shape[1], classes), np.float32)
     if earlier_kernel is not None:
-        kernel = (earlier_kernel - earlier_kernel.mean(1, keepdims=True)) / gain[:, None]
+        # A softmax ignores what all the classes share.
+        shared = 0 if objective.multi_label else earlier_kernel.mean(1, keepdims=True)
+        kernel = (earlier_kernel - shared) / gain[:, None]
         earlier = inputs @ kernel
         kernel *= max(np.vdot(earlier, targets) / (np.vdot(earlier, earlier) + 1e-12), 0)
     known = inputs @ kernel
@@ -68,7 +70,8 @@ def fit_head(
     penalty, scores = _best_penalty(inputs[some], (targets - known)[some], groups[some])
     scores += known[some] + bias
     sharpness, shift = USUAL_SHARPNESS, np.zeros(classes, np.float32)
-    for _ in range(3 if objective.shares else 1):  # each moves the other's best value
+    has_biases = objective.shares or objective.multi_label
+    for _ in range(3 if has_biases else 1):  # each moves the other's best value
         shift += objective.fair_biases(sharpness * (scores + shift), labels[some]) / sharpness
         sharpness /= objective.temperature(sharpness * (scores + shift), labels[some])
     kernel += _ridge(inputs, targets - known, penalty)
@@ -78,6 +81,8 @@ def fit_head(
 
 def some_of(labels: np.ndarray, order: np.ndarray, limit: int, objective: Objective) -> np.ndarray:
     """The first `limit` positions of `order`, in the mix of classes that the objective is for."""
+    if objective.multi_label:
+        return np.sort(order[:limit])
     order = order[np.argsort(labels[order], kind="stable")]
     place_in_class = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     if not objective.shares:

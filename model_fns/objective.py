@@ -1,13 +1,15 @@
 """What a run aims at: its loss, its probabilities, its decision and its metrics.
 
-Nothing else knows what kind of label an image has. The methods that take tensors build a graph,
-and import TensorFlow when they are called, so that reading a run's settings does not.
+This is for one label an image, and `multi_label.py` for several. The methods that take tensors
+build a graph, and import TensorFlow when they are called, so that reading a run's settings
+does not.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 
 from model_fns.parts.metrics import summarize
@@ -24,17 +26,17 @@ PRIOR_SPREAD = 0.5  # of the temperature's logarithm
 class Verdicts:
     """One entry an image."""
 
-    predicted: np.ndarray
-    confidence: np.ndarray  # the probability of what was predicted
+    predicted: np.ndarray  # in the form of the labels
+    hits: np.ndarray
+    confidence: np.ndarray  # the probability of what was predicted, or else of each label
     losses: np.ndarray
     ranks: np.ndarray  # how many classes were likelier than the true one
 
 
-@dataclass(frozen=True)
-class Objective:
+class Objective(msgspec.Struct, frozen=True, tag_field="kind", tag="one_label"):
     """One label an image, by a softmax. The decision is always the likeliest class."""
 
-    kind: Literal["one_label"] = "one_label"
+    multi_label: ClassVar[bool] = False
     # Each class's share of the training images, if the run aims at balanced accuracy. Its
     # probabilities are then those for an even mix of the classes.
     shares: tuple[float, ...] = ()
@@ -48,6 +50,14 @@ class Objective:
         counts = np.where(counts > 0, counts, counts.mean())  # a class that only the test has
         return cls(shares=tuple((counts / counts.sum()).tolist()) if balance else ())
 
+    @property
+    def aim(self) -> str:
+        """What `merit` is, in words."""
+        return "balanced accuracy" if self.shares else "accuracy"
+
+    def with_offsets(self, offsets: tuple[float, ...]) -> "Objective":
+        return msgspec.structs.replace(self, offsets=offsets)
+
     def calibrated(self, logits: Tensor, temperature: float) -> Tensor:
         """The logits that users get, in a graph or in NumPy."""
         logits = logits / temperature
@@ -58,6 +68,10 @@ class Objective:
 
         classes = tf.argmax(logits, axis=1)
         return {"classes": classes, "probabilities": tf.nn.softmax(logits), "logits": logits}
+
+    def chosen(self, probabilities: np.ndarray) -> list[int]:
+        """The classes that one image is given, the likeliest first."""
+        return [int(probabilities.argmax())]
 
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Each image's loss, as it is reported."""
@@ -104,16 +118,18 @@ class Objective:
         weights = self.weights(labels).astype(float)
         return float(weights.sum() ** 2 / np.square(weights).sum())
 
-    def merit(self, predicted: np.ndarray, labels: np.ndarray) -> float:
-        """The figure that choices go by: accuracy, or balanced accuracy."""
-        return float(np.average(predicted == labels, weights=self.weights(labels).astype(float)))
+    def merit(self, logits: np.ndarray, labels: np.ndarray) -> float:
+        """The figure that choices go by."""
+        hits = logits.argmax(1) == labels
+        return float(np.average(hits, weights=self.weights(labels).astype(float)))
 
     def judge(self, logits: np.ndarray, labels: np.ndarray) -> Verdicts:
         shifted = logits - logits.max(1, keepdims=True)
         total = np.exp(shifted).sum(1)
         of_truth = np.take_along_axis(shifted, labels[:, None], 1)
         losses = np.log(total) - of_truth[:, 0]
-        return Verdicts(logits.argmax(1), 1 / total, losses, (shifted > of_truth).sum(1))
+        predicted, ranks = logits.argmax(1), (shifted > of_truth).sum(1)
+        return Verdicts(predicted, predicted == labels, 1 / total, losses, ranks)
 
     def metrics(
         self, verdicts: Verdicts, labels: np.ndarray, groups: np.ndarray, classes: tuple[str, ...]
@@ -148,6 +164,14 @@ class Objective:
             biases += np.log((due + 0.5) / (given + 0.5))
         return biases
 
+    def thresholds(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The logit that each class has to pass, as held-out images suggest."""
+        return np.zeros(logits.shape[1])
+
+    def gives(self, logits: np.ndarray, label: int) -> np.ndarray:
+        """Marks the images that get this class."""
+        return logits.argmax(1) == label
+
     def offset_for_recall(
         self, logits: np.ndarray, labels: np.ndarray, label: int, recall: float
     ) -> float:
@@ -155,7 +179,11 @@ class Objective:
 
         A new image is as likely to fall in any of the n + 1 gaps between the held-out ones.
         """
-        own = logits[labels == label]
-        shortfalls = np.sort(np.delete(own, label, axis=1).max(1) - own[:, label])
-        found = min(math.ceil(recall * (len(own) + 1)), len(own))
+        shortfalls = np.sort(self._shortfalls(logits, labels, label))
+        found = min(math.ceil(recall * (len(shortfalls) + 1)), len(shortfalls))
         return max(float(shortfalls[found - 1]) + 1e-3, 0.0) if found else 0.0
+
+    def _shortfalls(self, logits: np.ndarray, labels: np.ndarray, label: int) -> np.ndarray:
+        """For each image of the class, what its logit lacks for being found."""
+        own = logits[labels == label]
+        return np.delete(own, label, axis=1).max(1) - own[:, label]

@@ -26,7 +26,7 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
     Its `params`, all optional:
         classes: how many (10).
         recipe: a `Recipe` (`default`).
-        objective: an `Objective` (one label an image).
+        objective: an `Objective` (one label an image), or a `MultiLabel`.
         precision: "float32" (the default) or "bfloat16".
         stock_ops: use only plain convolutions (when there is a GPU).
         towers: in how many parts a training batch is computed, side by side (1).
@@ -74,7 +74,7 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
         pairs = zip(by_tower, _split(labels, towers), strict=True)
         smoothing = layers.recipe.label_smoothing
         to_lower = tf.add_n([objective.training_loss(*pair, smoothing) for pair in pairs])
-        to_lower /= tf.cast(tf.size(labels), tf.float32)
+        to_lower /= tf.cast(tf.shape(labels)[0], tf.float32)
         if "share" in features:  # workers' parts of a batch can differ in size
             to_lower *= tf.reduce_mean(features["share"])
         _report("accuracy", tf.reduce_mean(hits))

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import settings
 import estimators
 from estimators.main import main
 from tests import made_up_weights
-from tests.helpers import small_mnist
+from tests.helpers import load, small_mnist, write_classes
 
 # Before the hub's client loads. Nothing else is set here, so the product must set itself up.
 os.environ["HF_HUB_OFFLINE"] = os.environ["SE_OFFLINE"] = "1"
@@ -115,3 +116,14 @@ def browser():
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
+
+
+@pytest.fixture
+def rows():
+    """Class folders in `data`."""
+    return write_classes(Path("data"))
+
+
+@pytest.fixture
+def clean(rows):
+    return load("data").fingerprint()

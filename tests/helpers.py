@@ -15,7 +15,10 @@ import numpy as np
 from PIL import Image
 
 from estimators.run.checkpoints import LATEST, Checkpoints
-from input_fns import mnist
+from input_fns import mnist, own
+from input_fns.layouts.discover import list_images
+from input_fns.layouts.listing import Hints
+from input_fns.pixels.frame import Frame
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "estimators.main"]
@@ -163,3 +166,25 @@ def photograph(seed):
             (64, 64), Image.Resampling.BICUBIC
         )
     return Image.fromarray((pixels / 3).astype(np.uint8))
+
+
+def listed(place, **hints):
+    return list_images(Path(place), Hints(**hints))
+
+
+def load(place, **hints):
+    return own.load(listed(place, **hints), Frame(24, 24, 3, "photo"))
+
+
+def write_lines(path, lines):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def save(image, path):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
+
+
+def idx_bytes(array):
+    return struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()

@@ -20,6 +20,11 @@ TOLERANCE = 1e-4
 
 
 def main(paths: list[str], options: Options) -> int:
+    print(export(options))
+    return 0
+
+
+def export(options: Options) -> Path:
     suffix = Path(options.get("output", "")).suffix[1:]
     kind = options.get("format", suffix if suffix in ("onnx", "tflite") else "saved_model")
     if kind == "onnx":
@@ -34,6 +39,7 @@ def main(paths: list[str], options: Options) -> int:
     settings, snapshot = run.settings, run.snapshot()
     metadata = {
         "classes": settings.classes,
+        "multi_label": settings.objective.multi_label,
         "input_shape": settings.frame.shape,
         "fit": settings.frame.fit,
         "scales": [dataclasses.asdict(scale) for scale in settings.frame.scales],
@@ -66,8 +72,7 @@ def main(paths: list[str], options: Options) -> int:
             )
         publish(Path(staging, "model"), target)
     say(f"Its probabilities are within {gap:.0e} of the checkpoint's.")
-    print(target)
-    return 0
+    return target
 
 
 def _target(run: Run, kind: str, output: str | None) -> Path:

@@ -1,5 +1,7 @@
 """`report`: writes one self-contained page about a run."""
 
+from pathlib import Path
+
 from estimators.console import UserError, require
 from estimators.run.data import load_for_scoring
 from estimators.run.directory import Run
@@ -8,6 +10,11 @@ from flags import Options
 
 
 def main(paths: list[str], options: Options) -> int:
+    print(report(options))
+    return 0
+
+
+def report(options: Options) -> Path:
     require("report", "jinja2", "matplotlib")
     run = Run.named_by(options)
     dataset = load_for_scoring(run, options.get("data_dir"))
@@ -20,5 +27,4 @@ def main(paths: list[str], options: Options) -> int:
     page = render(run, dataset, scores)
     with writing_in(run.folder, "The report goes there, so copy the run to a folder of yours."):
         write_atomically(target, page)
-    print(target)
-    return 0
+    return target

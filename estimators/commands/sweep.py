@@ -60,7 +60,7 @@ def main(paths: list[str], options: Options) -> int:
         print(json.dumps({"trials": ranked, "best": best, "command": command, "notes": notes}))
     else:
         print(
-            _table(ranked, list(space), "balanced" if settings.objective.shares else "validation"),
+            _table(ranked, list(space), f"validation {settings.objective.aim}"),
             "",
             "To train and score the best settings:",
             sep="\n",

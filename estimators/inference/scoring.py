@@ -38,7 +38,8 @@ def score(run: Run, dataset: Dataset) -> Scores:
         batches = logits_of(settings, snapshot, split)
 
     # Batch by batch, since all the logits of a large set may not fit in memory.
-    parts, done = [astuple(objective.judge(np.zeros((0, 2), np.float32), split.labels[:0]))], 0
+    nothing = np.zeros((0, len(settings.classes)), np.float32)
+    parts, done = [astuple(objective.judge(nothing, split.labels[:0]))], 0
     for logits in batches:
         parts.append(astuple(objective.judge(logits, split.labels[done : done + len(logits)])))
         done += len(logits)

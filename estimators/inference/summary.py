@@ -36,19 +36,28 @@ def headline(summary: Summary) -> str:
     about = "; ".join([f"{summary['examples']:,} images", *left_out, summary["checkpoint"]])
     if summary["accuracy"] is None:
         return f"no honest score ({about})"
-    figures = [f"accuracy {with_interval(summary['accuracy'], summary['interval'])}"]
+    several = "mean_average_precision" in summary
+    name = "exact matches" if several else "accuracy"
+    figures = [f"{name} {with_interval(summary['accuracy'], summary['interval'])}"]
     if "top_5_accuracy" in summary:
         figures.append(f"top-5 {share_of(summary['top_5_accuracy'], summary['examples'])}")
     lines = [f"{summary['split']} {', '.join(figures)}, loss {summary['loss']:.2g} ({about})"]
-    if is_uneven(summary):
+    tested = [row for row in summary["classes"] if row["examples"]]
+    weakest = min(tested, key=lambda row: row["recall"])
+    lowest = (
+        f"the lowest recall is {share_of(weakest['recall'], weakest['examples'])}, for "
+        f"'{weakest['name']}' ({weakest['examples']:,} images)"
+    )
+    if several:
+        lines.append(
+            f"macro F1 {summary['macro_f1']:.2f}; mean average precision "
+            f"{summary['mean_average_precision']:.2f}; {lowest}"
+        )
+    elif is_uneven(summary):
         balanced = with_interval(summary["balanced_accuracy"], summary["balanced_interval"])
-        tested = [row for row in summary["classes"] if row["examples"]]
-        weakest = min(tested, key=lambda row: row["recall"])
         lines.append(
             f"balanced accuracy {balanced}; always answering the commonest class gets "
-            f"{percent(summary['baseline'], summary['interval'])}; the lowest recall is "
-            f"{share_of(weakest['recall'], weakest['examples'])}, for '{weakest['name']}' "
-            f"({weakest['examples']:,} images)"
+            f"{percent(summary['baseline'], summary['interval'])}; {lowest}"
         )
     return "\n".join(lines)
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from estimators.console import say
-from estimators.run.data import list_own, load_standard, with_remarks
+from estimators.run.data import load_standard, with_remarks
 from estimators.run.directory import Run
 from flags import Options, UsageError
 from input_fns import OWN_IMAGES, own
 from input_fns.data import Dataset, Part
+from input_fns.layouts.discover import list_images
+from input_fns.layouts.listing import Hints
 from input_fns.pixels.frame import Frame
 from input_fns.pixels.survey import Survey, survey
 from input_fns.splits.cut import NO_FOLD, assign_folds, cut
@@ -19,6 +21,11 @@ from input_fns.splits.honest import describe_groups, honest_cut, without_seen_te
 from input_fns.splits.kinship import Kinship, find_kinship
 from input_fns.splits.record import Record
 from input_fns.splits.seen import Seen
+
+
+def hints_of(options: Options) -> Hints:
+    group_by, label_column = options.get("group_by", ""), options.get("label_column", "")
+    return Hints(group_by, label_column, options.get("multi_label"))
 
 
 class NewData:
@@ -33,16 +40,19 @@ class NewData:
         self.notes: list[str] = []  # on the cut, which stay true for as long as the run exists
 
         if self._name != OWN_IMAGES:
-            for name in {"image_size", "group_by"}.intersection(options):
+            for name in {"image_size", "group_by", "label_column", "multi_label"}.intersection(
+                options
+            ):
                 raise UsageError(f"--{name} is for your own images, and not for {self._name}.")
         elif not options.get("data_dir"):
-            raise UsageError("--dataset=images needs --data_dir: a folder, a CSV or an .npz.")
+            raise UsageError("--dataset=images needs --data_dir: a folder, a table or an archive.")
         else:
-            self._listing = list_own(Path(options["data_dir"]), options.get("group_by"))
+            self._listing = list_images(Path(options["data_dir"]), hints_of(options))
+            say(self._listing.description())
             self.survey = survey(self._listing)
 
     def has_classes(self, classes: Iterable[str]) -> bool:
-        return set(self._listing.labels) >= set(classes)
+        return self._listing.class_names() >= set(classes)
 
     def load(self, frame: Frame | None, adapt: bool) -> Dataset:
         """A standard set has a frame of its own."""

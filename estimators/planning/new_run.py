@@ -20,6 +20,7 @@ from input_fns.data import Dataset, Part
 from input_fns.pixels.frame import Frame
 from input_fns.pixels.survey import Survey
 from model_fns.architecture import load_architecture
+from model_fns.multi_label import MultiLabel
 from model_fns.objective import Objective
 from model_fns.recipe import Task
 
@@ -77,6 +78,8 @@ class NewRun:
                 checkpoint_steps=options.get("checkpoint_steps"),
                 warm_start_from=options.get("warm_start_from"),
                 group_by=options.get("group_by"),
+                label_column=options.get("label_column"),
+                multi_label=options.get("multi_label"),
                 min_recall=options.get("min_recall"),
                 objective=objective,
                 notes=tuple(self._data.notes),
@@ -123,6 +126,13 @@ class NewRun:
         return Orientation(wanted or self._orientation.mirror, self._orientation.turns)
 
     def _choose_objective(self, dataset: Dataset) -> Objective:
+        if dataset.images.labels.ndim == 2:
+            if self.options.get("balance"):
+                raise UsageError(
+                    "--balance is for one label an image. With several, each label gets a "
+                    "threshold of its own, however rare it is."
+                )
+            return MultiLabel()
         if not self._objective:
             labels, wanted = dataset.part(Part.TRAIN).labels, self.options.get("balance")
             self._objective = Objective.for_labels(labels, len(dataset.classes), wanted)

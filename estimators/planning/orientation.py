@@ -23,6 +23,7 @@ from estimators.inference.embeddings import Embedder
 from estimators.run.settings import Settings
 from estimators.training.start import first_weights
 from input_fns.data import Split
+from input_fns.labels import strata_of
 from input_fns.pixels.colour import to_image
 from model_fns.head import fit_head
 from model_fns.objective import Objective
@@ -53,7 +54,7 @@ def measure_orientation(settings: Settings, train: Split) -> Orientation:
 
 def orientation_of(train: Split, embed: Embed, trusted: bool) -> Orientation:
     """`trusted` features can tell any two classes apart that differ in more than a small detail."""
-    sample = _sample(train)
+    sample = _sample(replace(train, labels=strata_of(train.labels)))
     if len(sample) < min(len(np.unique(train.digests)), MIN_IN_ALL):  # a few large groups
         return Orientation(mirror=False, turns=False)
     images = sample.take(np.arange(len(sample)))

@@ -18,7 +18,7 @@ from estimators.run.files import plain_path
 from estimators.run.plan import Plan
 from estimators.run.settings import Settings
 from estimators.training.estimator import train_and_evaluate
-from estimators.training.start import HEAD_EXAMPLES
+from estimators.training.start import HEAD_EXAMPLES, first_weights
 from estimators.training.tf_config import Job
 from input_fns.data import Part, Split
 
@@ -85,12 +85,13 @@ def inference_pace(
 
 
 def _measure(settings: Settings, train: Split) -> list[float]:
-    """On random weights, which take as long as any."""
+    """On the run's own first weights: random ones can overflow where batch norm is frozen."""
+    weights = first_weights(settings)
     watch, began = _Stopwatch(), time.perf_counter()
     settings = settings.with_recipe(learning_rate=1e-9)
     with tempfile.TemporaryDirectory() as scratch, plain_path(Path(scratch)) as folder:
         unused = tf.estimator.EvalSpec(lambda: None)
-        train_and_evaluate(settings, folder, Job(), train, {}, [watch], unused)
+        train_and_evaluate(settings, folder, Job(), train, weights, [watch], unused)
     step = statistics.median(np.diff(watch.ends[WARM_UP_STEPS - 1 :]))
     load, image = inference_pace(settings, watch.weights, train, "float32", "logits")
     return [watch.ends[0] - began, float(step), load, image]

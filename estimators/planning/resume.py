@@ -40,6 +40,7 @@ def conflicts(saved: Settings, options: Options) -> list[str]:
         bool(saved.objective.shares),
     )
     fixed["group_by"], fixed["folds"] = saved.group_by, saved.folds
+    fixed["label_column"], fixed["multi_label"] = saved.label_column, saved.objective.multi_label
     if options.get("precision") != "auto" and not _leaves_bfloat16(saved, options):
         fixed["precision"] = saved.precision
     found = [

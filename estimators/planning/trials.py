@@ -20,7 +20,7 @@ from model_fns.head import some_of
 class Outcome:
     plan: Plan
     name: str
-    merit: float  # accuracy or balanced accuracy, on as many images as can tell
+    merit: float  # the objective's, on as many images as can tell
     loss: float
     on_validation: float  # the same, on the images that every candidate is tried on
     examples: int  # behind `merit`
@@ -54,13 +54,15 @@ def try_frozen(plan: Plan, at_most: int | None = None) -> Outcome:
     objective, validation = settings.objective, start.validation
     on_validation = start.head.logits(validation.take(np.arange(len(validation))))
     labels = np.concatenate([start.held_out.labels, validation.labels])
-    verdicts = objective.judge(np.concatenate([start.head.held_out_logits, on_validation]), labels)
+    logits = np.concatenate([start.head.held_out_logits, on_validation])
     outcome = Outcome(
         replace(plan, start=start),
         name,
-        objective.merit(verdicts.predicted, labels),
-        float(np.average(verdicts.losses, weights=objective.weights(labels))),
-        objective.merit(verdicts.predicted[-len(validation) :], validation.labels),
+        objective.merit(logits, labels),
+        float(
+            np.average(objective.judge(logits, labels).losses, weights=objective.weights(labels))
+        ),
+        objective.merit(on_validation, validation.labels),
         len(labels),
         objective.effective_count(labels),
     )
@@ -90,7 +92,7 @@ def _describe(settings: Settings) -> str:
 
 
 def _announced(outcome: Outcome) -> Outcome:
-    figure = "balanced accuracy" if outcome.plan.run.settings.objective.shares else "accuracy"
+    figure = outcome.plan.run.settings.objective.aim
     say(
         f"Tried {outcome.name}: {figure} {outcome.merit:.1%}, loss {outcome.loss:.3f} "
         f"on {outcome.examples:,} held-out images"

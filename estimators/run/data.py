@@ -14,9 +14,10 @@ from estimators.console import UserError, command_line, say
 from estimators.run.directory import Run
 from estimators.run.settings import Settings
 from input_fns import OWN_IMAGES, SOURCES, DataError, NotThere, own
-from input_fns.data import UNKNOWN_CLASS, Dataset, Part
-from input_fns.layouts.discover import drop_placeholder_splits, list_images
-from input_fns.layouts.listing import Listing
+from input_fns.data import Dataset, Part
+from input_fns.labels import is_known
+from input_fns.layouts.discover import list_everything
+from input_fns.layouts.listing import Listing, parts_of
 from input_fns.splits.honest import scorable, without_seen_tests
 from input_fns.splits.kinship import find_kinship
 from input_fns.splits.match import Match, match
@@ -53,12 +54,6 @@ class Recorded:
 def load_standard(name: str, data_dir: str | None) -> Dataset:
     dataset: Dataset = importlib.import_module(SOURCES[name]).load(data_dir and Path(data_dir))
     return dataset
-
-
-def list_own(place: Path, group_by: str | None) -> Listing:
-    listing = list_images(place, group_by or "")
-    drop_placeholder_splits(listing)
-    return listing
 
 
 def with_remarks(dataset: Dataset, listing: Listing) -> Dataset:
@@ -118,9 +113,11 @@ def load_for_scoring(run: Run, data_dir: str | None) -> Dataset:
         with contextlib.suppress(DataError if data_dir.endswith(".npz") else NotThere):
             return without_seen_tests(load_standard(settings.dataset, data_dir), run.seen())
     try:
-        listing = list_own(Path(data_dir), settings.group_by)
-    except DataError:  # other images need not have the run's groups
-        listing = list_own(Path(data_dir), None)
+        listing = list_everything(Path(data_dir), settings.hints)
+    except DataError:  # other images need not have the run's columns
+        listing = list_everything(
+            Path(data_dir), replace(settings.hints, group_by="", label_column="")
+        )
     dataset = own.load_as(listing, settings.frame, settings.classes)
     if _is_its_own(run, dataset, data_dir):
         return load_for_scoring(Run(run.folder, replace(settings, data_dir=data_dir)), None)
@@ -141,7 +138,7 @@ def _noted(dataset: Dataset, note: str, details: Sequence[str] = ()) -> Dataset:
 def _load(settings: Settings) -> Dataset:
     if settings.dataset != OWN_IMAGES:
         return load_standard(settings.dataset, settings.data_dir)
-    listing = list_images(Path(settings.data_dir or ""), settings.group_by or "")
+    listing = list_everything(Path(settings.data_dir or ""), settings.hints)
     return with_remarks(own.load_as(listing, settings.frame, settings.classes), listing)
 
 
@@ -161,7 +158,9 @@ def _is_its_own(run: Run, dataset: Dataset, data_dir: str) -> bool:
 
 def _to_be_scored(dataset: Dataset, listing: Listing) -> Dataset:
     """The `test` split, or else `val`, or else everything."""
-    known = dataset.images.labels != UNKNOWN_CLASS
+    if dataset.aside is not None:
+        dataset = dataset.subset(np.flatnonzero(~dataset.aside[dataset.images.rows]))
+    known = is_known(dataset.images.labels)
     if known[dataset.parts == Part.TEST].any():
         dataset = dataset.subset(np.flatnonzero(dataset.parts == Part.TEST))
     else:
@@ -171,8 +170,9 @@ def _to_be_scored(dataset: Dataset, listing: Listing) -> Dataset:
         dataset = replace(dataset, parts=np.full_like(dataset.parts, Part.TEST), test_name="all")
     if not dataset.images:
         raise DataError(f"Found no readable images in {listing.place}.")
-    strangers = dataset.images.rows[dataset.images.labels == UNKNOWN_CLASS]
-    if unknown := sorted({listing.labels[row] for row in strangers}):
+    strangers = dataset.images.rows[~is_known(dataset.images.labels)]
+    names = {name for row in strangers for name in parts_of(listing.labels[row])}
+    if unknown := sorted(names.difference(dataset.classes)):
         classes = [*dataset.classes[:20], "..."] if len(dataset.classes) > 20 else dataset.classes
         raise DataError(
             f"{listing.place} has classes that the model does not know: {', '.join(unknown[:10])}. "

@@ -20,6 +20,7 @@ from estimators.spreadsheet import path_cell, text_cell
 from flags import Options
 from input_fns import OWN_IMAGES
 from input_fns.data import Dataset, Part
+from input_fns.labels import texts_of
 from input_fns.splits.record import Record
 from input_fns.splits.seen import Seen
 
@@ -200,7 +201,11 @@ def saved_settings(folder: Path) -> Settings | None:
 
 def default_folder(model: str, dataset: str, data_dir: str | None) -> Path:
     if dataset == OWN_IMAGES and data_dir:
-        dataset = re.sub(r"(?i)\.(csv|tsv|txt|npz)$", "", Path(os.path.abspath(data_dir)).name)
+        dataset = re.sub(
+            r"(?i)\.(csv|tsv|txt|jsonl?|xlsx|parquet|np[yz]|zip|tgz|tar(\.\w+)?)$",
+            "",
+            Path(os.path.abspath(data_dir)).name,
+        )
     return RUNS / f"{model}-{dataset}"
 
 
@@ -225,11 +230,11 @@ class _Versioned:
 
 
 def _splits_table(record: Record, data_folder: str, classes: tuple[str, ...]) -> str:
-    names, splits = [text_cell(name) for name in classes], [part.name.lower() for part in Part]
+    labels, splits = texts_of(record.labels, classes), [part.name.lower() for part in Part]
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     table.writerow(["path", "label", "split"])
-    entries = zip(record.paths, record.labels.tolist(), record.parts.tolist(), strict=True)
+    entries = zip(record.paths, labels, record.parts.tolist(), strict=True)
     for path, label, part in sorted(entries):
-        table.writerow([path_cell(os.path.join(data_folder, path)), names[label], splits[part]])
+        table.writerow([path_cell(os.path.join(data_folder, path)), text_cell(label), splits[part]])
     return text.getvalue()

@@ -8,7 +8,7 @@ import numpy as np
 
 from estimators.console import UserError
 from estimators.run.files import write_atomically
-from input_fns.layouts.npz import read_npz
+from input_fns.layouts.arrays.npz import read_npz
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,11 +24,9 @@ class Point:
 class Validated(Point):
     # Dividing the logits by it calibrates the probabilities.
     temperature: Annotated[float, msgspec.Meta(gt=0)] = 1.0
-    # These two are there if the run aims at balanced accuracy.
-    balanced_accuracy: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
-    effective_examples: Annotated[float, msgspec.Meta(gt=0)] | None = (
-        None
-    )
+    # These two are there if the run aims at another figure than accuracy.
+    aimed_at: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    effective_examples: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     @property
     def evidence(self) -> float:
@@ -36,7 +34,7 @@ class Validated(Point):
 
     @property
     def merit(self) -> float:
-        return self.accuracy if self.balanced_accuracy is None else self.balanced_accuracy
+        return self.accuracy if self.aimed_at is None else self.aimed_at
 
 
 @dataclass(frozen=True)

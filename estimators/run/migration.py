@@ -18,7 +18,8 @@ from PIL import Image, ImageOps, PngImagePlugin
 from estimators.console import UserError
 from estimators.run.settings import Settings
 from input_fns import OWN_IMAGES
-from input_fns.data import UNKNOWN_CLASS, Dataset
+from input_fns.data import Dataset, Part
+from input_fns.labels import is_known
 from input_fns.pixels.colour import plain
 from input_fns.pixels.decode import from_array
 from input_fns.pixels.fit import fit
@@ -104,12 +105,22 @@ def _flags(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _as_it_may_have_been(dataset: Dataset, seen: Seen) -> Iterator[Dataset]:
     """The likeliest first. Only the fingerprint can tell which is right."""
-    dataset = dataset.subset(np.flatnonzero(dataset.images.labels != UNKNOWN_CLASS))
+    dataset = dataset.subset(np.flatnonzero(is_known(dataset.images.labels)))
+    for listed in _as_it_may_have_been_listed(dataset):
+        yield listed
+        if listed.files:
+            yield from _without_new_files(listed, seen)
+            yield (listed := _as_version_1_decoded_it(listed))
+            yield from _without_new_files(listed, seen)
+
+
+def _as_it_may_have_been_listed(dataset: Dataset) -> Iterator[Dataset]:
+    """Version 1 took masks and stray splits too, and saw no splits in cat/train or beside it."""
     yield dataset
+    if dataset.aside is not None:
+        yield dataset.subset(np.flatnonzero(~dataset.aside[dataset.images.rows]))
     if dataset.files:
-        yield from _without_new_files(dataset, seen)
-        yield (dataset := _as_version_1_decoded_it(dataset))
-        yield from _without_new_files(dataset, seen)
+        yield replace(dataset, parts=np.full_like(dataset.parts, Part.TRAIN), test_name="test")
 
 
 def _without_new_files(dataset: Dataset, seen: Seen) -> Iterator[Dataset]:

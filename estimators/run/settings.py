@@ -11,8 +11,9 @@ import msgspec
 
 from estimators.console import UserError
 from estimators.machine import Hardware, Precision
-from input_fns.layouts.listing import clean
+from input_fns.layouts.listing import Hints, clean
 from input_fns.pixels.frame import Frame
+from model_fns.multi_label import MultiLabel
 from model_fns.objective import Objective
 from model_fns.recipe import Count, Recipe
 
@@ -37,9 +38,11 @@ class Settings:
     checkpoint_steps: Count | None = None
     warm_start_from: str | None = None
     group_by: str | None = None
+    label_column: str | None = None
+    multi_label: bool | None = None  # as the user asked; the objective says what it is
     folds: Count | None = None
     min_recall: str | None = None  # CLASS:SHARE
-    objective: Objective = Objective()
+    objective: Objective | MultiLabel = Objective()
     hardware: Hardware | None = None  # that took the latest steps, if that is known
     notes: tuple[str, ...] = ()  # warnings that belong with every score on the run's own data
     # What the user asked for, as against what was chosen. Only planning reads it.
@@ -59,6 +62,17 @@ class Settings:
             epoch = self.train_examples // self.recipe.batch_size
             return min(max(epoch, 25), math.ceil(steps / 10))
         return math.ceil(steps / min(max(steps // 250, 2), 20)) if steps >= 20 else steps
+
+    @property
+    def hints(self) -> Hints:
+        """For reading data as this run's was read."""
+        return Hints(
+            self.group_by or "",
+            self.label_column or "",
+            self.multi_label,
+            self.classes,
+            self.objective.multi_label,
+        )
 
     def validates_at(self, step: int) -> bool:
         return step % self.validation_steps == 0 or step == self.recipe.steps
@@ -82,4 +96,5 @@ class Settings:
         return params | extra
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION} | dataclasses.asdict(self), indent=2)
+        fields = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
+        return json.dumps(fields, indent=2, default=msgspec.to_builtins)

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from estimators.training.internals import shared_writer
 from input_fns.data import Split
+from input_fns.labels import differ, texts_of
 from input_fns.pixels.colour import to_image
 
 v1 = tf.compat.v1
@@ -49,19 +50,19 @@ class Events:
 
 def _contact_sheet(split: Split, predicted: np.ndarray, classes: Sequence[str]) -> Image.Image:
     """Up to half mistakes, each image above its predicted and true labels."""
-    wrong = predicted != split.labels
+    wrong = differ(predicted, split.labels)
     rows = np.append(np.flatnonzero(wrong)[: SAMPLES // 2], np.flatnonzero(~wrong))[:SAMPLES]
     cell_width, cell_height = TILE + 16, TILE + 32
     size = (COLUMNS * cell_width, -(-len(rows) // COLUMNS) * cell_height)
     sheet = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(sheet)
+    # The built-in font is Latin only, so other names appear as the class's number.
+    names = [name if name.isascii() else f"#{number}" for number, name in enumerate(classes)]
     for position, (row, pixels) in enumerate(zip(rows, split.take(rows), strict=True)):
         left, top = position % COLUMNS * cell_width, position // COLUMNS * cell_height
         sheet.paste(to_image(pixels).resize((TILE, TILE), Image.Resampling.NEAREST), (left, top))
-        # The built-in font is Latin only, so other names appear as the class's number.
         guess, truth = (
-            classes[label][:11] if classes[label].isascii() else f"#{label}"
-            for label in (predicted[row], split.labels[row])
+            text[:11] for text in texts_of(np.stack([predicted[row], split.labels[row]]), names)
         )
         colour = "firebrick" if wrong[row] else "darkgreen"
         pen.text(

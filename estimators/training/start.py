@@ -71,7 +71,9 @@ def first_weights(settings: Settings) -> Weights:
     keeps_head = False
     if origin and not origin.is_file():
         parent = Run.open(origin)
-        weights, keeps_head = parent.snapshot().weights, parent.settings.classes == settings.classes
+        weights = parent.snapshot().weights
+        same_kind = parent.settings.objective.multi_label == settings.objective.multi_label
+        keeps_head = same_kind and parent.settings.classes == settings.classes
     elif origin and not pretrained:
         raise UserError(f"For {settings.model}, --warm_start_from takes a run's directory.")
     elif pretrained and (origin or settings.recipe.approach != "scratch"):

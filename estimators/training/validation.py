@@ -70,9 +70,8 @@ class Validation:
             assert weights, "it was just evaluated"
             self._run.checkpoints.write(BEST, weights)
         self._history.save()
-        figure = "balanced accuracy" if objective.shares else "accuracy"
         merit = share_of(point.merit, point.examples)
-        say(f"step {step:,}: validation {figure} {merit}, loss {point.loss:.4f}")
+        say(f"step {step:,}: validation {objective.aim} {merit}, loss {point.loss:.4f}")
         predicted = objective.judge(logits, labels).predicted
         self._events.add_samples(step, self._images, predicted, settings.classes)
         self._pruned = self._should_prune(point)
@@ -91,12 +90,12 @@ class Validation:
         objective = self._run.settings.objective
         verdicts = objective.judge(logits, labels)
         loss = float(verdicts.losses.mean(dtype=np.float64))
-        accuracy = float(np.mean(verdicts.predicted == labels))
+        accuracy = float(verdicts.hits.mean())
         point = Validated(step, loss, accuracy, len(labels), temperature)
-        if objective.shares:
+        if objective.aim != "accuracy":
             point = replace(
                 point,
-                balanced_accuracy=objective.merit(verdicts.predicted, labels),
+                aimed_at=objective.merit(logits, labels),
                 effective_examples=objective.effective_count(labels),
             )
         self._history.validation.append(point)

@@ -17,6 +17,7 @@ from estimators.inference.scoring import Scores
 from estimators.run.directory import Run
 from estimators.run.history import History
 from input_fns.data import Dataset
+from input_fns.labels import texts_of
 from input_fns.pixels.colour import to_image
 
 TEMPLATE = Path(__file__).with_name("report.html")
@@ -33,7 +34,8 @@ def render(run: Run, dataset: Dataset, scores: Scores) -> str:
     settings["classes"] = len(settings["classes"])
     classes = run.settings.classes
     confusion = np.zeros((len(classes), len(classes)), np.int32)
-    np.add.at(confusion, (scores.split.labels, scores.verdicts.predicted), 1)
+    if not run.settings.objective.multi_label:
+        np.add.at(confusion, (scores.split.labels, scores.verdicts.predicted), 1)
     errors = confusion - np.diag(confusion.diagonal())
     shown = np.sort(np.argsort(-errors.sum(0) - errors.sum(1), kind="stable")[:MATRIX_CLASSES])
     truths, guesses = np.nonzero(errors)
@@ -78,8 +80,8 @@ def _curves(history: History) -> str:
 
 def _mistakes(dataset: Dataset, scores: Scores) -> list[dict[str, Any]]:
     split, files = scores.split, dataset.files
-    wrong = np.flatnonzero(scores.verdicts.predicted != split.labels)
-    wrong = wrong[np.argsort(-scores.verdicts.confidence[wrong], kind="stable")[:MISTAKES]]
+    wrong = np.flatnonzero(~scores.verdicts.hits)
+    wrong = wrong[np.argsort(-scores.verdicts.losses[wrong], kind="stable")[:MISTAKES]]
     mistakes = []
     for position, pixels in zip(wrong, split.take(wrong), strict=True):
         image, picture = to_image(pixels), io.BytesIO()
@@ -88,9 +90,9 @@ def _mistakes(dataset: Dataset, scores: Scores) -> list[dict[str, Any]]:
         mistakes.append(
             {
                 "picture": _data_url(picture),
-                "predicted": dataset.classes[scores.verdicts.predicted[position]],
-                "truth": dataset.classes[split.labels[position]],
-                "confidence": scores.verdicts.confidence[position],
+                "predicted": texts_of(scores.verdicts.predicted[[position]], dataset.classes)[0],
+                "truth": texts_of(split.labels[[position]], dataset.classes)[0],
+                "confidence": scores.verdicts.confidence[position].max(),
                 "file": Path(files.paths[split.rows[position]]).name if files else "",
             }
         )

@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import hashlib
 import os
 import shutil
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import platformdirs
@@ -40,6 +42,29 @@ def writing_to(folder: Path) -> Iterator[None]:
             f"Cannot write to the cache in {folder}: {error.strerror}. Set XDG_CACHE_HOME to a "
             "folder that has room and can be written to."
         ) from error
+
+
+def stamp_of(path: Path) -> str:
+    status = path.stat()
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+def made_once(name: str, identity: str, size: int, fill: Callable[[Path], None]) -> Path:
+    """A folder of the cache that `fill` has written, now or earlier. It is whole or absent."""
+    key = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+    folder = cache_dir("unpacked") / f"{name[:60]}.{key}"
+    if not folder.exists():
+        with writing_to(folder.parent):
+            make_room(folder.parent, size)
+            with tempfile.TemporaryDirectory(".partial", dir=folder.parent) as staging:
+                (files := Path(staging, "files")).mkdir()
+                fill(files)
+                if hasattr(os, "sync"):  # one call, where there may be a million files
+                    os.sync()
+                if not folder.exists():  # another process may have been quicker
+                    files.rename(folder)
+    mark_used(folder)
+    return folder
 
 
 def mark_used(entry: Path) -> None:

@@ -1,104 +1,143 @@
-"""From `--data_dir` to a `Listing`, whichever layout is there."""
+"""From `--data_dir` to a `Listing`, whichever layout is there. Three rules hold for all of them:
 
-import contextlib
+1. Every file is accounted for: used, or left out for a stated reason.
+2. Where two readings are plausible, it refuses, shows both, and says what chooses.
+3. Classes that cannot be what the user meant are never trained on.
+"""
+
+import collections
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from input_fns import DataError
-from input_fns.layouts.arrays import list_arrays
-from input_fns.layouts.folders import list_folders
-from input_fns.layouts.listing import (
-    BY_FOLDER,
-    TABLE_SUFFIXES,
-    Listing,
-    clean,
-    is_data,
-    split_named_in,
-)
-from input_fns.layouts.table import NoLabels, list_table, merge_spellings
+from input_fns.layouts import archives, class_folders, file_names, labels, parquet
+from input_fns.layouts.arrays import idx_files, numpy_files, pixel_tables
+from input_fns.layouts.listing import BY_FOLDER, Hints, Listing, some_of
+from input_fns.layouts.masks import set_masks_aside
+from input_fns.layouts.tables import reader as tables
+from input_fns.layouts.tables.formats import TABLE_SUFFIXES
+from input_fns.layouts.tree import IMAGE_SUFFIXES, Tree, may_be_an_image
+
+PACKED = (numpy_files, idx_files, pixel_tables, parquet)  # their files hold many images each
+MAX_NOTES_ON_FOLDERS = 5
 
 
-def list_images(place: Path, group_by: str = "") -> Listing:
-    """Finds the images and their labels, without decoding any."""
+def list_images(place: Path, hints: Hints = Hints()) -> Listing:
+    """The images that a new run takes, and their labels."""
+    listing = list_everything(place, hints)
+    return listing.subset(listing.rows_in_use())
+
+
+def list_everything(place: Path, hints: Hints = Hints()) -> Listing:
+    """With the images that the rules have set aside."""
     place = Path(os.path.abspath(place))
     if not place.exists():
         raise DataError(f"{place} does not exist.")
-    if place.is_dir():
-        listing = _list_folder(place, group_by)
-    elif place.suffix.lower() == ".npz":
-        listing = list_arrays(place, group_by)
-    elif place.suffix.lower() in TABLE_SUFFIXES:
-        listing = _list_tables([place], place, group_by)
-    else:
-        raise DataError(f"{place} is not a folder, a CSV or an .npz. Unpack or export it first.")
-    if not listing.labels:
-        raise DataError(
-            f"Found no labelled images in {place}. Put each class in a folder of its own, or "
-            "point --data_dir at a CSV of paths and labels."
-        )
-    if group_by and not any(listing.groups):
-        wanted = "subfolders in its classes" if group_by == BY_FOLDER else "column of that name"
-        raise DataError(f"Cannot use --group_by={group_by}: {place} has no {wanted}.")
+    listing = _read_folder(place, hints) if place.is_dir() else _read_file(place, hints)
+    if hints.group_by and not any(listing.groups):
+        by_folder = hints.group_by == BY_FOLDER
+        wanted = "subfolders in its classes" if by_folder else "column of that name"
+        raise DataError(f"Cannot use --group_by={hints.group_by}: {place} has no {wanted}.")
+    return labels.settle(listing, hints)
+
+
+def _read_file(path: Path, hints: Hints) -> Listing:
+    if archives.is_archive(path):
+        return _read_folder(archives.unpack(path), hints)
+    beside = Tree(path.parent, deep=False)
+    for reader in PACKED:
+        is_its_kind = path.name.lower().endswith(reader.SUFFIXES)
+        if is_its_kind and (listing := reader.read(beside, hints, chosen=path)):
+            return listing
+    if not path.name.lower().endswith(TABLE_SUFFIXES):
+        raise DataError(f"{path} is not a folder, an archive, a table or a file of arrays.")
+    listing, nearby = tables.read_one(path, hints)
+    images = [name for name in nearby if name.lower().endswith(IMAGE_SUFFIXES)]
+    _account_for(images, listing, path.parent)
     return listing
 
 
-def drop_placeholder_splits(listing: Listing) -> None:
-    """A competition's test images come with one made-up label, such as 0, for all."""
-    for split in ("val", "test"):
-        rows = [row for row, own in enumerate(listing.splits) if own == split]
-        labels = {listing.labels[row] for row in rows}
-        if len(labels) != 1 or len(rows) < 2 or "train" not in listing.splits:
-            continue
-        label = labels.pop()
-        # Someone who has filed images in a folder with a class's name means it.
-        filed = bool(listing.paths) and label in map(clean, Path(listing.paths[rows[0]]).parts)
-        if not filed or not any(map(str.isalpha, label)):
-            listing.notes.append(f"Not using the {split} split: all its labels are '{label}'.")
-            listing.drop_split(split)
+def _read_folder(place: Path, hints: Hints) -> Listing:
+    tree = Tree(place).unwrapped()
+    listing = _of_folders_and_tables(tree, hints) or _of_other_layouts(tree, hints)
+    if not listing:
+        return _last_resort(tree, place, hints)
+    if listing.paths and not listing.typed:
+        set_masks_aside(listing)
+    if hints.label_column not in ("", BY_FOLDER) and not listing.sources:
+        raise DataError(f"Cannot use --label_column={hints.label_column}: {place} has no table.")
+    listing.notes += [f"Not following {link}: it leads back up." for link in tree.circular_links]
+    _account_for(tree.files, listing, tree.root)
+    return listing
 
 
-def _list_folder(root: Path, group_by: str) -> Listing:
-    listing = list_folders(root, by_folder=group_by == BY_FOLDER)
-    files = sorted(path for path in root.iterdir() if is_data(path.name) and path.is_file())
-    tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv")]
-    tables = [path for path in tables if "submission" not in path.name.lower()]
-    if len(set(listing.labels)) > 1:
-        by_folder = dict(zip(listing.paths, listing.labels, strict=True))
-        for table in tables:
-            other = Listing(root)
-            with contextlib.suppress(DataError):  # it may be any kind of table
-                list_table(table, other, group_by="" if group_by == BY_FOLDER else group_by)
-            if any(
-                by_folder.get(p, n) != n for p, n in zip(other.paths, other.labels, strict=True)
-            ):
-                raise DataError(
-                    f"The folders in {root} and {table.name} give different labels. To use the "
-                    f"table, pass --data_dir={table}. To use the folders, move the table away."
-                )
-            if any(other.groups) and not any(listing.groups):
-                named = dict(zip(other.paths, other.groups, strict=True))
-                listing.groups = [named.get(path, "") for path in listing.paths]
+def _of_folders_and_tables(tree: Tree, hints: Hints) -> Listing | None:
+    """Both can be there, and then they have to agree."""
+    try:
+        by_folders = class_folders.read(tree, hints)
+    except DataError:
+        if by_tables := tables.read(tree, hints):
+            return by_tables
+        raise
+    if not by_folders or len(set(by_folders.labels)) < 2:
+        return tables.read(tree, hints)
+    by_tables = tables.read(tree, hints, by_folders)
+    if not by_tables:
+        return by_folders
+    label_of = dict(zip(by_folders.paths, by_folders.labels, strict=True))
+    pairs = zip(map(label_of.get, by_tables.paths), by_tables.labels, strict=True)
+    shared = {(ours, theirs) for ours, theirs in pairs if ours and theirs}
+    if not shared or hints.label_column not in ("", BY_FOLDER):
+        return by_tables
+    if not len(shared) == len(dict(shared)) == len({theirs for _, theirs in shared}):
+        if by_folders.place != tree.root:  # such as images/batch_1, which the table reaches into
+            return by_tables
+        raise DataError(
+            f"The folders in {tree.root} and {some_of(p.name for p in by_tables.sources)} give "
+            f"different labels.\n  The folders: {some_of(by_folders.labels)}. For these, pass "
+            f"--label_column={BY_FOLDER}.\n  The table: {some_of(by_tables.labels)}. For these, "
+            f"pass --label_column={tables.label_column_of(by_tables.sources[0], tree)}."
+        )
+    if len(set(by_tables.splits)) > len(set(by_folders.splits)) or by_folders.place != tree.root:
+        return by_tables
+    if any(by_tables.groups) and not any(by_folders.groups):
+        group_of = dict(zip(by_tables.paths, by_tables.groups, strict=True))
+        by_folders.groups = [group_of.get(path, "") for path in by_folders.paths]
+    return replace(by_folders, sources=by_tables.sources)
+
+
+def _of_other_layouts(tree: Tree, hints: Hints) -> Listing | None:
+    found = [listing for reader in PACKED if (listing := reader.read(tree, hints))]
+    if len(found) > 1:
+        choices = "".join(f"\n  {one.layout}: --data_dir={one.sources[0]}" for one in found)
+        raise DataError(f"{tree.root} can be read in several ways. Choose one:{choices}")
+    return found[0] if found else file_names.read(tree, hints)
+
+
+def _last_resort(tree: Tree, place: Path, hints: Hints) -> Listing:
+    """An archive, a single class (which can be scored), or else the likeliest cause."""
+    if len(inside := tree.ending_in(archives.ARCHIVES)) == 1:
+        return _read_file(inside[0], hints)
+    for table in tables.candidates(tree)[:1]:
+        if table.suffix.lower() != ".txt" and not hints.classes:
+            return _read_file(table, hints)
+    if listing := class_folders.read(Tree(place), hints):
         return listing
-    if tables:
-        return _list_tables(tables, root, group_by)
-    archives = [path for path in files if path.suffix.lower() == ".npz"]
-    return (
-        list_arrays(archives[0], group_by) if len(archives) == 1 and not listing.labels else listing
+    raise DataError(
+        f"Found no labelled images in {place}. Put each class in a folder of its own, or "
+        "add a table of paths and labels."
     )
 
 
-def _list_tables(tables: list[Path], place: Path, group_by: str) -> Listing:
-    listing = Listing(place)
-    splits = [split_named_in(table.stem) for table in tables] if len(tables) > 1 else ["train"]
-    if None in splits or len(set(splits)) < len(splits):
-        names = ", ".join(table.name for table in tables)
-        raise DataError(f"{place} has several tables ({names}). Point --data_dir at one of them.")
-    for table, split in zip(tables, splits, strict=True):
-        try:
-            list_table(table, listing, split or "train", group_by)
-        except NoLabels:
-            if split == "train":
-                raise
-            listing.notes.append(f"Not using {table}: it has no labels.")
-    merge_spellings(listing)
-    return listing
+def _account_for(files: list[str], listing: Listing, root: Path) -> None:
+    used = {*listing.paths, *map(str, listing.sources)}
+    unused = [path for path in files if path not in used]
+    if others := [os.path.basename(path) for path in unused if not may_be_an_image(path)]:
+        listing.notes.append(f"Not using {len(others):,} other file(s): {some_of(others)}.")
+    by_folder = collections.Counter(os.path.dirname(p) for p in unused if may_be_an_image(p))
+    if len(by_folder) > MAX_NOTES_ON_FOLDERS:
+        by_folder = collections.Counter({os.path.commonpath(list(by_folder)): by_folder.total()})
+    for folder, count in by_folder.items():
+        name = root.name if folder == str(root) else os.path.relpath(folder, root)
+        listing.notes.append(f"Not using {count:,} file(s) in {name}: {listing.why_unused}.")

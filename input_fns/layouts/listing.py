@@ -1,92 +1,91 @@
 """A labelled collection of images that have not been decoded yet."""
 
-import glob
-import os
 import re
+import textwrap
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
+from input_fns.layouts.arrays.stack import Stack
 
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
-BY_FOLDER = "folder"  # as a value of --group_by
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "icon\r"}
+BY_FOLDER = "folder"  # as a value of --group_by or --label_column
+JOIN = "\x1f"  # stands between the labels of one image
+NO_LABEL = JOIN  # an image that is known to have none, as against one that nobody has labelled
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What settles how the data is read: the user's flags, and the model that it is for."""
+
+    group_by: str = ""
+    label_column: str = ""
+    multi_label: bool | None = None
+    classes: tuple[str, ...] = ()  # of a model that has been trained already
+    model_is_multi_label: bool = False
 
 
 @dataclass
 class Listing:
-    """One entry an image in `labels` and `splits`, and in `paths` or `arrays`."""
+    """One entry an image in `labels`, `splits` and `groups`, and in `paths` or `arrays`."""
 
     place: Path
+    layout: str  # in words, for the user
     labels: list[str] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)  # "train", "val" or "test"
-    paths: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)  # "" for an image that is in none
-    arrays: np.ndarray | None = None
+    paths: list[str] = field(default_factory=list)
+    arrays: Stack | None = None
+    multi_label: bool = False
+    typed: bool = False  # the labels come from a table, where people make slips
+    sources: list[Path] = field(default_factory=list)  # the tables or arrays that were read
+    why_unused: str = "not part of this layout"  # of any other file
+    # Rows that no new run takes. A run that has recorded them goes on with them.
+    aside: set[int] = field(default_factory=set)
     unreadable: list[str] = field(default_factory=list)  # "path: reason"
     notes: list[str] = field(default_factory=list)
 
-    def add(self, path: str, label: str, split: str, group: str = "") -> None:
-        self.paths.append(path)
-        self.labels.append(label)
-        self.splits.append(split)
-        self.groups.append(group)
+    def add(self, paths: list[str], labels: list[str], split: str, group: str = "") -> None:
+        self.paths += paths
+        self.labels += labels
+        self.splits += [split] * len(paths)
+        self.groups += [group] * len(paths)
 
-    def drop_split(self, split: str) -> None:
-        kept = [row for row, own in enumerate(self.splits) if own != split]
-        for name in ("labels", "splits", "paths", "groups"):
-            if values := getattr(self, name):
-                setattr(self, name, [values[row] for row in kept])
-        if self.arrays is not None:
-            self.arrays = self.arrays[kept]
+    def set_aside(self, rows: Iterable[int], note: str) -> None:
+        self.aside.update(rows)
+        self.notes.append(note)
+
+    def rows_in_use(self) -> Sequence[int]:
+        rows = range(len(self.labels))
+        return [row for row in rows if row not in self.aside] if self.aside else rows
+
+    def subset(self, rows: Sequence[int]) -> "Listing":
+        if len(rows) == len(self.labels):
+            return self
+        return replace(
+            self,
+            labels=[self.labels[row] for row in rows],
+            splits=[self.splits[row] for row in rows],
+            groups=[self.groups[row] for row in rows],
+            paths=[self.paths[row] for row in rows] if self.paths else [],
+            arrays=self.arrays.subset(rows) if self.arrays else None,
+            aside={new for new, old in enumerate(rows) if old in self.aside},
+        )
+
+    def description(self) -> str:
+        kind = ", with several labels an image" if self.multi_label else ""
+        return f"Reading {self.layout}: {len(self.labels):,} images{kind}."
+
+    def class_names(self) -> set[str]:
+        return {name for label in set(self.labels) for name in parts_of(label)}
 
 
-def is_data(name: str) -> bool:
-    return not name.startswith(".") and name.lower() not in LITTER
+def parts_of(label: str) -> list[str]:
+    return [name for name in label.split(JOIN) if name]
 
 
-def holds_runs(folder: str) -> bool:
-    """Training with --data_dir=. puts its own output among the data."""
-    inside = glob.glob(f"{glob.escape(folder)}/*/") if os.path.basename(folder) == "runs" else []
-    markers = [
-        os.path.join(run, n) for run in (folder, *inside) for n in ("run.json", "sweep.json")
-    ]
-    return any(map(os.path.exists, markers))
-
-
-def split_named_in(name: str) -> str | None:
-    """The split in a name such as "training_set" or "trainLabels"."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", name)
-    return next((SPLIT_NAMES[w.lower()] for w in words if w.lower() in SPLIT_NAMES), None)
-
-
-def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Every file below `folder` in order of name, through links but not round in circles."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    try:
-        with os.scandir(folder) as scan:
-            entries = sorted((e for e in scan if is_data(e.name)), key=lambda e: e.name)
-    except OSError:  # decoding reports it, with the reason
-        yield folder
-        return
-    for entry in entries:
-        if entry.is_dir():
-            yield from [] if holds_runs(entry.path) else walk(entry.path, (*above, real))
-        elif entry.is_file() or entry.is_symlink():  # a broken link is reported later
-            yield entry.path
+def joined(names: Iterable[str]) -> str:
+    return JOIN.join(sorted(set(names) - {""})) or NO_LABEL
 
 
 def clean(name: str) -> str:
@@ -98,3 +97,10 @@ def natural_order(name: str) -> tuple[list[int | str], str]:
     """A sort key that puts 2 before 10."""
     parts = re.split(r"([0-9]{1,18})", name)
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+def some_of(names: Iterable[str], width: int = 100) -> str:
+    """As many as fit in a message."""
+    ordered = sorted(set(names), key=natural_order)[:width]
+    text = ", ".join(name.replace(JOIN, ";") for name in ordered)
+    return textwrap.shorten(text, width, placeholder=" ...") if ", " in text[:width] else text

@@ -45,7 +45,7 @@ def train_input_fn(
                 warp(rows, features.pop("warps")) if "warps" in features else rows
             )
             if batches.batch_size % replicas:
-                features["share"] = tf.cast(tf.size(labels), tf.float32) * (
+                features["share"] = tf.cast(tf.shape(labels)[0], tf.float32) * (
                     replicas / batches.batch_size
                 )
             return features, labels
@@ -70,11 +70,11 @@ def eval_input_fn(split: Split, batch_size: int = 250) -> InputFn:
 
     @_untranslated
     def load(start: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        images, labels = tf.numpy_function(read, [start], [dtype, tf.int64])
+        images, labels = tf.numpy_function(read, [start], [dtype, split.labels.dtype])
         features = {_key(split): tf.ensure_shape(images, [None, *split.row_shape])}
-        count = tf.size(labels)
+        count = tf.shape(labels)[0]
         features["share"] = tf.fill([count], tf.cast(count, tf.float32) * (batches / len(split)))
-        return features, tf.ensure_shape(labels, [None])
+        return features, tf.ensure_shape(labels, [None, *split.labels.shape[1:]])
 
     return lambda: _as_written(tf.data.Dataset.range(0, len(split), batch_size).map(load))
 

@@ -1,5 +1,6 @@
 """All the images of a listing at a frame's size: files through the cache, and arrays in memory."""
 
+import math
 import os
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from input_fns.cache.rows import CachedRows, key_of
 from input_fns.data import Store, digest
+from input_fns.layouts.arrays.stack import Stack
 from input_fns.layouts.listing import Listing
 from input_fns.pixels.decode import Unreadable, from_array
 from input_fns.pixels.decode_many import decode_many
@@ -16,6 +18,7 @@ from input_fns.pixels.frame import Frame
 from input_fns.progress import progress
 
 DECODER_VERSION = 4  # raise it when `decode` starts to give other pixels
+BYTES_A_BATCH, MAX_BYTES_KEPT = 2**22, 2**29
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,32 +66,35 @@ def _stamp(path: str) -> int:
     return key_of(os.fsencode(state))
 
 
-def _fit_arrays(arrays: np.ndarray, frame: Frame) -> Decoded:
-    facts = np.zeros(len(arrays), FACTS)
-    contents = np.fromiter((key_of(values.tobytes()) for values in arrays), np.uint64, len(arrays))
+def _fit_arrays(arrays: Stack, frame: Frame) -> Decoded:
+    """A batch at a time, since they may be mapped from a file that is larger than memory."""
+    facts, row_bytes = np.zeros(len(arrays), FACTS), math.prod(frame.shape)
     ready = arrays.dtype == np.uint8 and arrays.shape[1:] == frame.shape
-    if ready and frame.fit not in ("digit", "garment"):
-        facts["digest"], facts["content"], facts["depth"] = digest(arrays), contents, -1
-        return Decoded(arrays, facts, {})
-
-    grows = np.prod(frame.shape) > arrays[0].nbytes
-    kept = np.empty((0 if grows else len(arrays), *frame.shape), np.uint8)
-    with progress("Resizing", len(arrays)) as advance:
-        for row, values in enumerate(arrays):
-            pixels, facts[row] = fit_and_note(
-                from_array(values, frame.scales), frame, contents[row]
-            )
-            if not grows:
-                kept[row] = pixels
-            advance(1)
-    return Decoded(_Enlarged(arrays, frame) if grows else kept, facts, {})
+    ready = ready and frame.fit not in ("digit", "garment")
+    given_bytes = math.prod(arrays.shape[1:]) * arrays.dtype.itemsize
+    keeps = not ready and row_bytes <= given_bytes and row_bytes * len(arrays) <= MAX_BYTES_KEPT
+    kept = np.empty((len(arrays) if keeps else 0, *frame.shape), np.uint8)
+    size = max(1, BYTES_A_BATCH // given_bytes)
+    with progress("Reading", len(arrays)) as advance:
+        for rows in np.split(np.arange(len(arrays)), range(size, len(arrays), size)):
+            batch = arrays[rows]
+            if ready:
+                facts["digest"][rows], facts["depth"][rows] = digest(batch), -1
+            else:
+                for row, values in zip(rows, batch, strict=True):
+                    pixels, facts[row] = fit_and_note(from_array(values, frame.scales), frame)
+                    if keeps:
+                        kept[row] = pixels
+            facts["content"][rows] = [key_of(values.tobytes()) for values in batch]
+            advance(len(rows))
+    return Decoded(arrays if ready else kept if keeps else _Resized(arrays, frame), facts, {})
 
 
 @dataclass(frozen=True, eq=False)
-class _Enlarged:
+class _Resized:
     """Arrays that are resized as they are read, since the result may not fit in memory."""
 
-    arrays: np.ndarray
+    arrays: Stack
     frame: Frame
 
     @property

@@ -1,6 +1,7 @@
 """Looks at a sample of the training images, for a first idea of the frame that suits them."""
 
 import contextlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ from input_fns.pixels.frame import Frame
 from input_fns.pixels.scale import Scale
 from tensorflow_setup import CORES
 
-SAMPLE_SIZE = 64
+SAMPLE_SIZE, MAX_SAMPLE, MAX_FILES_TO_SORT = 64, 1000, 50_000
 THUMBNAIL = 32
 LARGE_SIDE = 256  # a larger JPEG is decoded smaller, and so counts as about twice this
 
@@ -41,7 +42,12 @@ class Survey:
 def survey(listing: Listing) -> Survey:
     training = np.flatnonzero(np.array(listing.splits) == "train")
     training = training if training.size else np.arange(len(listing.labels))
-    rows = training[_sample(np.array(listing.labels)[training])].tolist()
+    if listing.paths and len(training) <= MAX_FILES_TO_SORT:
+        # By size, so that the names of the files and the order of a table's rows change nothing.
+        training = training[
+            np.argsort([_size(listing.paths[row]) for row in training], kind="stable")
+        ]
+    rows = training[_sample(np.array(listing.labels)[training])][:MAX_SAMPLE].tolist()
     frame = _look(listing, rows, ())
     if frame.scales:  # the tones have to be judged again, on the set's own scale
         frame = _look(listing, rows, frame.scales)
@@ -70,18 +76,22 @@ def _look(listing: Listing, rows: list[int], scales: tuple[Scale, ...]) -> Frame
     return frame_that_suits(frame, np.array(list(facts), FACTS))
 
 
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
 def _sample(names: np.ndarray) -> np.ndarray:
     """Positions from every class, evenly spaced."""
     _, labels, counts = np.unique(names, return_inverse=True, return_counts=True)
     each = -(-SAMPLE_SIZE // len(counts))
     starts = np.cumsum(counts) - counts
-    picks = starts[:, None] + np.arange(each) * counts[:, None] // each
+    picks = starts[:, None] + (2 * np.arange(each) + 1) * counts[:, None] // (2 * each)
     return np.argsort(labels, kind="stable")[np.unique(picks)]
 
 
 def _open(listing: Listing, row: int, scales: tuple[Scale, ...]) -> Picture:
     if listing.arrays is not None:
-        return from_array(listing.arrays[row], scales)
+        return from_array(listing.arrays[np.array([row])][0], scales)
     try:
         with opened(listing.paths[row]) as stream:
             return read_picture(stream, LARGE_SIDE // 2 + 16, scales)

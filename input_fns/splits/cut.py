@@ -7,6 +7,7 @@ import numpy as np
 
 from input_fns import DataError
 from input_fns.data import Dataset, Part, Split
+from input_fns.labels import strata_of
 
 MAX_HELD_OUT = 10_000
 TEST_SHARE = 0.15
@@ -42,10 +43,11 @@ def hold_out(
     _, first, group = np.unique(split.groups, return_index=True, return_inverse=True)
     shuffled = np.random.default_rng(seed).permutation(len(first))
     unseen_first = shuffled[np.argsort((np.bincount(group, seen) > 0)[shuffled], kind="stable")]
+    strata = strata_of(split.labels)
     if np.array_equal(split.groups, split.digests):
-        chosen = _by_quota(unseen_first, split.labels[first], share)
+        chosen = _by_quota(unseen_first, strata[first], share)
     else:
-        chosen = _by_size(unseen_first, group, split.labels, share, every_class)
+        chosen = _by_size(unseen_first, group, strata, share, every_class)
     if not len(chosen):
         raise DataError(
             "There are too few different images to hold some out for validation and testing. Give "
@@ -66,8 +68,9 @@ def assign_folds(split: Split, folds: int, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(seed).permutation(len(first))
     fold_of, totals = np.zeros(len(first), np.int64), [0] * folds
     of_class: dict[int, list[int]] = collections.defaultdict(lambda: [0] * folds)
+    strata = strata_of(split.labels)
     for number in shuffled[np.argsort(-sizes[shuffled], kind="stable")].tolist():
-        counts = of_class[int(split.labels[first[number]])]
+        counts = of_class[int(strata[first[number]])]
         fold_of[number] = fold = min(zip(counts, totals, range(folds), strict=True))[2]
         counts[fold] += sizes[number]
         totals[fold] += sizes[number]

@@ -6,6 +6,7 @@ import numpy as np
 
 from input_fns import DataError
 from input_fns.data import Dataset, Part, Split
+from input_fns.labels import present
 from input_fns.splits.cut import cut
 from input_fns.splits.kinship import Kinship
 from input_fns.splits.seen import Seen
@@ -101,7 +102,9 @@ def _with_groups(dataset: Dataset, kinship: Kinship) -> Split:
 
 def _require_training_images(dataset: Dataset, parts: np.ndarray, notes: list[str]) -> None:
     labels = dataset.images.labels
-    emptied = np.setdiff1d(labels[dataset.parts == Part.TRAIN], labels[parts == Part.TRAIN])
+    emptied = np.setdiff1d(
+        present(labels[dataset.parts == Part.TRAIN]), present(labels[parts == Part.TRAIN])
+    )
     if emptied.size:
         raise DataError(
             f"No training images are left for '{dataset.classes[emptied[0]]}'. {' '.join(notes)} "

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from input_fns.data import UNKNOWN_CLASS, Dataset, Part
+from input_fns.data import Dataset, Part
+from input_fns.labels import UNKNOWN_CLASS, kinds_of, texts_of
 from input_fns.layouts.listing import natural_order
 from input_fns.progress import progress
 from input_fns.splits.alignment import SIDE, thumbnails
@@ -30,12 +31,13 @@ class Kinship:
 def find_kinship(dataset: Dataset, seen: Seen) -> Kinship:
     images, count = dataset.images, len(dataset.images)
     small, colours = _look_at(dataset)
-    numbers = {name: number for number, name in enumerate(dataset.classes)}
+    kinds = kinds_of(images.labels)
+    numbers = dict(zip(texts_of(images.labels, dataset.classes), kinds.tolist(), strict=True))
     earlier_labels = [numbers.get(name, UNKNOWN_CLASS) for name in seen.thumbnail_classes.tolist()]
-    labels = np.concatenate([images.labels, earlier_labels]).astype(np.int64)
+    labels = np.concatenate([kinds, earlier_labels]).astype(np.int64)
 
     groups = Groups(len(labels))  # the images, and after them those that were seen earlier
-    identical = _identical(dataset)
+    identical = _identical(dataset, kinds)
     groups.join_equal(identical, np.arange(count))
     distinct = np.sort(np.unique(identical, return_index=True)[1])
     among = np.concatenate([distinct, count + np.flatnonzero(labels[count:] != UNKNOWN_CLASS)])
@@ -51,12 +53,12 @@ def find_kinship(dataset: Dataset, seen: Seen) -> Kinship:
         groups.join_equal(names[names != ""], np.flatnonzero(names != ""))
     copies = groups.leaders(range(count))
     if dataset.named_groups is None:  # else the owner has said what belongs together
-        runs = images.labels * len(Part) + dataset.parts
+        runs = kinds * len(Part) + dataset.parts
         join_scenes(colours, runs, _by_name(dataset, runs), groups)
 
     by_row = np.zeros((images.store.shape[0], SIDE, SIDE), np.uint8)
     by_row[images.rows] = small
-    contradictions = _contradictions(identical, images.labels)
+    contradictions = _contradictions(identical, kinds)
     return Kinship(copies, groups.leaders(range(count)), was_seen, contradictions, by_row)
 
 
@@ -71,12 +73,12 @@ def _look_at(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(small), np.concatenate(colours)
 
 
-def _identical(dataset: Dataset) -> np.ndarray:
+def _identical(dataset: Dataset, kinds: np.ndarray) -> np.ndarray:
     """For each image, the first with the same pixels. In a large set, checksums can coincide."""
     images = dataset.images
     _, first, same_as = np.unique(images.digests, return_index=True, return_inverse=True)
     identical = first[same_as]
-    for position in np.flatnonzero(images.labels != images.labels[identical]):
+    for position in np.flatnonzero(kinds != kinds[identical]):
         one, other = images.take(np.array([position, identical[position]]))
         if not np.array_equal(one, other):
             identical[position] = position

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from input_fns.data import UNKNOWN_CLASS, Dataset, Part
+from input_fns.data import Dataset, Part
+from input_fns.labels import UNKNOWN_CLASS, differ, is_known, texts_of
 from input_fns.splits.record import Record, relative_paths
 
 NOT_FOUND = -1
@@ -30,29 +31,30 @@ def match(record: Record, now: Dataset) -> Match:
     paths = relative_paths(now)
     positions = _positions(record, now, paths)
     found = positions != NOT_FOUND
-    labels = np.full(len(record), UNKNOWN_CLASS)
+    labels = np.full_like(record.labels, UNKNOWN_CLASS)
     labels[found] = now.images.labels[positions[found]]
     unclaimed = np.delete(np.arange(len(now.images)), positions[found])
-    for part in (Part.VAL, Part.TEST):  # one with a placeholder for a label was never used
-        inside = now.parts == part
-        if len(np.unique(now.images.labels[inside])) == 1 and not inside[positions[found]].any():
-            unclaimed = unclaimed[~inside[unclaimed]]
+    left_out = ~is_known(now.images.labels) & np.isin(now.images.digests, record.digests)  # copies
+    if now.aside is not None:
+        left_out |= now.aside[now.images.rows]
+    unclaimed = unclaimed[~left_out[unclaimed]]
     new_files = {paths[position] for position in unclaimed} if paths else set()
 
     differences, rewritten = [], 0
-    for entry in np.flatnonzero(labels != record.labels):
+    for entry in np.flatnonzero(differ(labels, record.labels)):
         name = record.paths[entry] if record.paths else f"Image {entry:,} of the record"
         if found[entry]:
-            known = labels[entry] != UNKNOWN_CLASS
-            label = f"'{now.classes[labels[entry]]}'" if known else "a class that the run lacks"
-            what = f"is relabelled from '{now.classes[record.labels[entry]]}' to {label}"
+            both = np.stack([record.labels[entry], labels[entry]])
+            old, new = texts_of(both, now.classes)
+            new = f"'{new}'" if is_known(both)[1] else "a class that the run lacks"
+            what = f"is relabelled from '{old}' to {new}"
         elif name in new_files:
             what, rewritten = "has changed", rewritten + 1
         else:
             what = "is missing, or cannot be read"
         differences.append(Difference(Part(record.parts[entry]), f"{name} {what}"))
 
-    kept = labels != UNKNOWN_CLASS
+    kept = is_known(labels)
     # The recorded digests decide the augmentation, whatever today's decoder makes of the files.
     images = now.images.subset(positions[kept])
     images = replace(images, digests=record.digests[kept], groups=record.groups[kept])
@@ -68,9 +70,10 @@ def _positions(record: Record, now: Dataset, paths: list[str]) -> np.ndarray:
     if same_pixels and np.array_equal(record.labels, images.labels) and record.paths == paths:
         return np.arange(len(record))
 
+    texts = np.where(is_known(images.labels), texts_of(images.labels, now.classes), "?")
     columns = {
         "digest": (record.digests.tolist(), images.digests.tolist()),
-        "label": (record.labels.tolist(), images.labels.tolist()),
+        "label": (texts_of(record.labels, now.classes).tolist(), texts.tolist()),
     }
     if record.paths and now.files:
         columns["path"] = (record.paths, paths)

@@ -9,7 +9,7 @@ import numpy as np
 
 from input_fns import DataError
 from input_fns.data import Dataset
-from input_fns.layouts.npz import read_npz
+from input_fns.layouts.arrays.npz import read_npz
 from input_fns.splits.seen import Seen
 
 
@@ -46,11 +46,11 @@ class Record:
         return len(self.parts)
 
     def to_bytes(self) -> bytes:
-        stream = io.BytesIO()
+        stream, several = io.BytesIO(), self.labels.ndim == 2
         np.savez(
             stream,
             parts=self.parts.astype(np.uint8),
-            labels=self.labels.astype(np.uint16),
+            labels=self.labels if several else self.labels.astype(np.uint16),
             digests=self.digests,
             groups=self.groups,
             folds=self.folds.astype(np.int8),
@@ -65,10 +65,10 @@ class Record:
     def load(cls, path: Path) -> "Record":
         try:
             arrays = read_npz(path)  # which checks each array's CRC
-            names = os.fsdecode(arrays["paths"].tobytes())
+            names, labels = os.fsdecode(arrays["paths"].tobytes()), arrays["labels"]
             return cls(
                 parts=arrays["parts"].astype(np.int64),
-                labels=arrays["labels"].astype(np.int64),
+                labels=labels if labels.ndim == 2 else labels.astype(np.int64),
                 digests=arrays["digests"],
                 groups=arrays["groups"],
                 folds=arrays["folds"].astype(np.int64),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from input_fns.data import Dataset
+from input_fns.labels import texts_of
 from input_fns.splits.alignment import SIDE
 
 MAX_THUMBNAILS = 50_000  # of a larger set, only the same files and pixels are recognised
@@ -33,9 +34,10 @@ class Seen:
         new = ~self.among(trained)
         if thumbnails is None or len(self.thumbnails) + new.sum() > MAX_THUMBNAILS:
             return Seen(digests, contents, self.thumbnails, self.thumbnail_classes)
+        classes = texts_of(images.labels[new], trained.classes).astype(str)
         return Seen(
             digests,
             contents,
             np.concatenate([self.thumbnails, thumbnails[images.rows[new]]]),
-            np.concatenate([self.thumbnail_classes, np.array(trained.classes)[images.labels[new]]]),
+            np.concatenate([self.thumbnail_classes, classes]),
         )

@@ -1,24 +1,17 @@
 """Reads the sets that come as MNIST does: four IDX files, or a Keras-style .npz."""
 
-import gzip
-import math
 import re
-import struct
-import zlib
 from pathlib import Path
-
-import numpy as np
 
 from input_fns import DataError, NotThere
 from input_fns.data import Dataset
-from input_fns.layouts.npz import read_npz
+from input_fns.layouts.arrays.idx_files import read_idx
+from input_fns.layouts.arrays.npz import read_npz
 from input_fns.pixels.frame import Frame
 from input_fns.standard.checks import checked_split
 from input_fns.standard.locate import find_folder
 
 IDX_NAME = r"(train|t10k)-(images|labels)[-.]idx[13][-.]ubyte(\.gz)?"
-UNSIGNED_BYTES = b"\0\0\x08"
-MAX_BYTES = 2**30
 
 
 def load(place: Path, name: str, classes: tuple[str, ...], frame: Frame) -> Dataset:
@@ -57,30 +50,6 @@ def load(place: Path, name: str, classes: tuple[str, ...], frame: Frame) -> Data
         splits.append(checked_split(images, labels, frame, len(classes), origin))
     train, test = splits
     return Dataset.of(classes, frame, [train], test, mirror=False)
-
-
-def read_idx(path: Path) -> np.ndarray:
-    """Reads unsigned bytes in the IDX format. Browsers often unzip a file and keep its name."""
-    content = path.read_bytes()
-    try:
-        if content.startswith(b"\x1f\x8b"):
-            with gzip.open(path) as stream:
-                content = stream.read(MAX_BYTES)
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"{path} is cut short or damaged. Get it again.") from error
-    if not content:
-        raise DataError(f"{path} is empty. Get it again.")
-    rank = content[3] if len(content) > 3 else 0
-    start = 4 + 4 * rank
-    if not content.startswith(UNSIGNED_BYTES) or rank not in (1, 3) or len(content) < start:
-        raise DataError(f"{path} is not an IDX file of images or labels.")
-    shape = struct.unpack_from(f">{rank}I", content, 4)
-    if len(content) - start != math.prod(shape) or not all(shape):
-        raise DataError(
-            f"{path} is cut short or damaged: its header promises {math.prod(shape):,} bytes, "
-            f"and it has {len(content) - start:,}."
-        )
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
 
 
 def _file(folder: Path, stem: str) -> Path:

@@ -1,14 +1,10 @@
-import csv
 import errno
 import os
-import shutil
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from input_fns import DataError, own
@@ -17,23 +13,7 @@ from input_fns.layouts.discover import list_images
 from input_fns.pixels.frame import Frame
 from input_fns.pixels.survey import survey
 from input_fns.splits.cut import cut
-from tests.helpers import COLOURS, digits, picture, write_classes
-
-FRAME = Frame(24, 24, 3, "photo")
-
-
-def load(place):
-    return own.load(list_images(Path(place)), FRAME)
-
-
-@pytest.fixture
-def rows():
-    return write_classes(Path("data"))
-
-
-@pytest.fixture
-def clean(rows):
-    return load("data").fingerprint()
+from tests.helpers import COLOURS, digits, load, picture, write_classes
 
 
 def test_names_nesting_and_litter_change_nothing(clean):
@@ -130,151 +110,6 @@ def test_an_unreadable_folder_is_listed(clean, monkeypatch):
     monkeypatch.setattr(os, "scandir", refusing)
     dataset = load("data")
     assert dataset.fingerprint() == clean and "locked" in dataset.unreadable[0]
-
-
-def test_a_split_column_says_which_file_an_id_means():
-    for split in ("train", "test"):
-        Path(split).mkdir()
-        picture(0).save(f"{split}/1.png")
-    Path("all.csv").write_text("id,label,split\n1.png,cat,train\n1.png,dog,test\n")
-    assert [Path(p).parent.name for p in list_images(Path("all.csv")).paths] == ["train", "test"]
-
-
-def table(header="path,label", row="{path},{label}", before="", newline="\n", encoding="utf-8"):
-    def write(rows):
-        lines = [
-            row.format(path=p, label=label, n=n, id=Path(p).stem, windows=p.replace("/", "\\"))
-            for n, (p, label) in enumerate(rows[::-1])
-        ]
-        return (before + newline.join([header, *lines, ""])).encode(encoding)
-
-    return write
-
-
-TABLES = {
-    "plain": table(),
-    "no header": table(""),
-    "semicolons": table("path;label", "{path};{label}", newline="\r\n", encoding="cp1252"),
-    "Excel's Unicode text": table("path\tlabel", "{path}\t{label}", encoding="utf-16"),
-    "byte-order mark": table(encoding="utf-8-sig"),
-    "title": table(before="My photos, sorted\n\n"),
-    "separator hint": table("path;label", "{path};{label}", before="sep=;\n"),
-    "empty rows": table(newline="\n,\n\n"),
-    "stray spaces": table(" Path , Label ", ' {path} , "{label}"'),
-    "other names and order": table("Farbe,Datei", "{label},{path}"),
-    "more columns": table("n,Class Name,note,file", "{n},{label},hello,{path}"),
-    "pandas": table(",id,species", "{n},{id},{label}"),
-    "Windows paths": table(row="{windows},{label}"),
-    "another machine's paths": table(row="C:\\Users\\Ann\\data\\{windows},{label}"),
-    "ids": table("id,breed", "{id},{label}"),
-}
-
-
-@pytest.mark.parametrize("form", TABLES)
-def test_each_form_of_table_gives_the_folders_result(form, rows, clean):
-    Path("data/labels.csv").write_bytes(TABLES[form](rows))
-    dataset = load("data/labels.csv")
-    assert dataset.fingerprint() == clean and not dataset.unreadable
-
-
-def test_kaggle_layout_with_leading_zeros_lost(rows, clean):
-    for folder in ("kaggle/train", "kaggle/test"):
-        Path(folder).mkdir(parents=True)
-        for path, _ in rows:
-            shutil.copy(
-                f"data/{path}" if "train" in folder else "data/red/016.png", Path(folder, path[-7:])
-            )
-    lines = [f"{int(Path(path).stem)},{label}\n" for path, label in rows]
-    Path("kaggle/train.csv").write_text("id,label\n" + "".join(lines))
-    Path("kaggle/test.csv").write_text("id\n1\n2\n")
-    Path("kaggle/sample_submission.csv").write_text("id,label\n1,red\n")
-    assert load("kaggle").fingerprint() == clean
-
-
-def test_typed_labels_are_merged_but_letters_are_not(rows):
-    typed = ["кошка", "Кошка", "кошка.", "кошка", "a", "A"]
-    pairs = [(path, label) for (path, _), label in zip(rows, typed)]
-    Path("data/labels.csv").write_bytes(table(encoding="cp1251")(pairs))
-    assert load("data/labels.csv").classes == ("A", "a", "кошка")
-
-
-@pytest.mark.parametrize(
-    ("encoding", "names"),
-    [
-        ("cp1252", ["Größe", "maçã", "45°", "Nº 5"]),
-        ("cp1251", ["да", "нет"]),
-        ("cp1250", ["żółw", "koń"]),
-        ("cp1253", ["γάτα", "σκύλος"]),
-        ("cp932", ["りんご", "猫"]),
-        ("gbk", ["苹果", "香蕉"]),
-        ("cp949", ["고양이", "개"]),
-        ("mac_roman", ["grün", "rot"]),
-    ],
-)
-def test_labels_in_a_code_page_are_right_or_refused(rows, encoding, names):
-    pairs = [(path, names[n % len(names)]) for n, (path, _) in enumerate(rows[:8])]
-    Path("data/labels.csv").write_bytes(table(encoding=encoding)(pairs))
-    try:
-        assert set(list_images(Path("data/labels.csv")).labels) == set(names)
-    except DataError as error:
-        assert encoding != "cp1252" and "CSV UTF-8" in str(error)
-
-
-def test_rows_without_a_file_or_a_label_are_listed(rows, clean):
-    picture(99).save("data/extra.png")
-    Path("data/labels.csv").write_bytes(table()([*rows, ("extra.png", ""), ("red/000.png", "red")]))
-    dataset = load("data/labels.csv")
-    assert dataset.fingerprint() == clean
-    assert "no such file" in dataset.unreadable[0] and "no label" in dataset.unreadable[1]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("path,a,b\nred/016.png,x,y\n", "which column"),
-        ("path,label\nred/016.png,x\nred/016.png,y\n", "line 3.*'y', but 'x'"),
-        ("path,label\nred/016.png,x,y\n", "more cells"),
-        ("path,label\nelsewhere.png,x\n", "No column"),
-        ("path,label\nred/017.png,x\n016,y\n", "could be"),
-        ('path,label\nred/016.png,"x\nred/017.png,y\n', "quot"),
-    ],
-)
-def test_ambiguous_tables_are_refused(rows, text, message):
-    shutil.copy("data/red/016.png", "data/blue")
-    Path("data/labels.csv").write_text(text)
-    with pytest.raises(DataError, match=message):
-        load("data/labels.csv")
-
-
-def test_folders_and_a_table_that_disagree_are_refused(rows):
-    Path("data/labels.csv").write_bytes(table()([(path, "other") for path, _ in rows]))
-    with pytest.raises(DataError, match="different labels"):
-        load("data")
-
-
-@pytest.fixture(scope="module")
-def flat_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("flat")
-    for number in range(4):
-        (folder / f"image{number}.png").touch()
-    return folder
-
-
-@given(
-    st.lists(
-        st.from_regex(r"[a-zé]([a-z ,;|\"']{0,5}[a-zé])?", fullmatch=True), min_size=4, max_size=4
-    ),
-    st.sampled_from(",;\t|"),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
-    st.sampled_from([1, -1]),
-)
-def test_whatever_the_csv_module_writes_is_read_back(
-    flat_folder, labels, separator, encoding, order
-):
-    with (flat_folder / "t.csv").open("w", encoding=encoding, newline="") as stream:
-        pairs = [("file", "label"), *((f"image{n}.png", label) for n, label in enumerate(labels))]
-        csv.writer(stream, delimiter=separator).writerows(pair[::order] for pair in pairs)
-    assert list_images(flat_folder / "t.csv").labels == labels
 
 
 def test_each_form_of_npz_gives_the_folders_result(rows, clean):

@@ -3,7 +3,6 @@ import gzip
 import os
 import pickle
 import shutil
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +13,7 @@ from hypothesis import strategies as st
 from input_fns import DataError, cifar10, cifar100, fashion_mnist, mnist
 from input_fns.data import Part
 from input_fns.standard import idx
-from tests.helpers import small_mnist
-
-
-def idx_bytes(array):
-    return struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+from tests.helpers import idx_bytes, small_mnist
 
 
 def write_idx(folder, separator="-", suffix="", encode=bytes, **changes):
@@ -59,7 +54,7 @@ def test_mnist_in_every_form(tmp_path):
         (None, "t10k-labels-idx1-ubyte .* is missing"),
         (b"", "t10k-labels.* is empty"),
         (idx_bytes(np.zeros(20, np.uint8))[:-1], "t10k-labels.* is cut short"),
-        (gzip.compress(idx_bytes(np.zeros(20, np.uint8)))[:-9], "t10k-labels.* is cut short"),
+        (gzip.compress(idx_bytes(np.zeros(20, np.uint8)), mtime=0)[:-9], "t10k-labels.* is cut short"),
         (b"<html>Not found</html>", "t10k-labels.* is not an IDX file"),
         (idx_bytes(np.zeros(19, np.uint8)), "t10k-labels.* 20 images and 19 labels"),
         (idx_bytes(np.full(20, 10, np.uint8)), "t10k-labels.* label 10"),

@@ -1,4 +1,4 @@
-"""Reads NumPy's .npz archives, without pickles."""
+"""Reads NumPy's .npz and .npy files, without pickles."""
 
 import zipfile
 import zlib
@@ -20,4 +20,13 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
     except (ValueError, MemoryError) as error:
         raise DataError(
             f"Cannot read {path}: {error}. It must hold plain arrays that fit in memory."
+        ) from error
+
+
+def map_npy(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError) as error:
+        raise DataError(
+            f"Cannot read {path}: {error}. It must hold a whole, plain array."
         ) from error

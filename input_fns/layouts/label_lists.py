@@ -1,0 +1,114 @@
+"""Tells a list of labels, such as `miner;rust`, from one label, such as `golden retriever`."""
+
+import ast
+import contextlib
+import enum
+import re
+from collections.abc import Collection
+
+from input_fns import DataError
+from input_fns.layouts.listing import JOIN, Hints, Listing, clean, joined
+
+NEVER_IN_NAMES = (";", "|")
+OFTEN_IN_NAMES = (",", "+", "&", " and ", " ")
+USUALLY_IN_NAMES = ("_", "-", "/")
+SEPARATORS = (*NEVER_IN_NAMES, *OFTEN_IN_NAMES, *USUALLY_IN_NAMES)
+MAX_LITERAL = 20_000  # characters
+FLAGS = re.compile(r"\[?[01](\.0?)?([ ,;|\x1f]+[01](\.0?)?)+ ?\]?")
+
+
+class Reading(enum.Enum):
+    NAMES = enum.auto()
+    LISTS = enum.auto()
+    EITHER = enum.auto()
+
+
+def split_lists(listing: Listing, hints: Hints) -> dict[str, str]:
+    """For each label that is written as a list, its parts."""
+    cells = {listing.labels[row] for row in listing.rows_in_use()} - {"", *hints.classes}
+    if lists := _rows_of_flags(cells):
+        return lists
+    lists = {cell: joined(parts) for cell in cells if (parts := _literal(cell)) is not None}
+    if lists or any(JOIN in cell for cell in cells):
+        return lists | {cell: joined(cell.split(JOIN)) for cell in cells if JOIN in cell}
+    if hints.classes:
+        return _into_classes(cells, hints.classes) if hints.model_is_multi_label else {}
+    separator = None if hints.multi_label is False else _separator(cells, listing, hints)
+    return {cell: joined(_parts(cell, separator)) for cell in cells} if separator else {}
+
+
+def _separator(cells: set[str], listing: Listing, hints: Hints) -> str | None:
+    for separator in SEPARATORS:
+        reading = _judge(cells, separator, listing.typed)
+        if reading == Reading.LISTS or (reading == Reading.EITHER and hints.multi_label):
+            return separator
+        if reading == Reading.EITHER:
+            example = min(cell for cell in cells if len(_parts(cell, separator)) > 1)
+            parts = " and ".join(f"'{part}'" for part in _parts(example, separator))
+            raise DataError(
+                f"In {listing.place}, '{example}' could be one class, or the labels {parts}. For "
+                "one class an image pass --nomulti_label, and for several labels --multi_label."
+            )
+    present = (s for s in (*NEVER_IN_NAMES, ",") if any(s in cell for cell in cells))
+    return next(present, None) if hints.multi_label else None
+
+
+def _judge(cells: set[str], separator: str, typed: bool) -> Reading:
+    """The parts of lists recur: by themselves, and in other company."""
+    sets = {frozenset(_parts(cell, separator)) for cell in cells}
+    longer, parts = [s for s in sets if len(s) > 1], frozenset().union(*sets)
+    if not longer or len(parts) == sum(map(len, sets)):
+        return Reading.NAMES
+    if separator in NEVER_IN_NAMES:  # but in a taxonomy, every cell has as many parts
+        return Reading.LISTS if len({len(s) for s in sets}) > 1 else Reading.EITHER
+    # Two shares of the longer cells: all their parts are labels, or all but one make a label.
+    combined = sum(all(frozenset([part]) in sets for part in s) for s in longer) / len(longer)
+    extended = sum(any(s - {part} in sets for part in s) for s in longer) / len(longer)
+    if separator in USUALLY_IN_NAMES:
+        return Reading.EITHER if combined >= 0.5 else Reading.NAMES
+    simpler = len(parts) < len(sets)
+    if combined == 1 or (simpler and combined >= 0.5):
+        return Reading.LISTS
+    if typed and simpler and extended >= 0.5:
+        return Reading.LISTS if 2 * len(parts) <= len(sets) else Reading.EITHER
+    return Reading.EITHER if combined >= 0.5 else Reading.NAMES
+
+
+def _into_classes(cells: set[str], classes: Collection[str]) -> dict[str, str]:
+    """By the separator that makes most of them lists of a model's classes."""
+    known = {name.casefold() for name in classes}
+
+    def fitting(separator: str) -> int:
+        return sum(known.issuperset(_parts(cell.casefold(), separator)) for cell in cells)
+
+    separator = max(SEPARATORS, key=fitting)
+    return {cell: joined(_parts(cell, separator)) for cell in cells}
+
+
+def _rows_of_flags(cells: set[str]) -> dict[str, str]:
+    """Cells such as `0 1 1` or `[0, 1, 1]`, whose labels are positions."""
+    if len(cells) < 2 or not all(map(FLAGS.fullmatch, cells)):
+        return {}
+    rows = {cell: re.findall(r"([01])(?:\.0?)?", cell) for cell in cells}
+    if len({len(flags) for flags in rows.values()}) > 1:
+        return {}
+    return {
+        cell: joined(str(position) for position, flag in enumerate(flags) if flag == "1")
+        for cell, flags in rows.items()
+    }
+
+
+def _literal(cell: str) -> list[str] | None:
+    """The items of a list as Python, NumPy, JSON or Label Studio write it."""
+    if not cell.startswith(("[", "{", "(")) or len(cell) > MAX_LITERAL:
+        return None
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        value = ast.literal_eval(re.sub(r"(?<=['\d])\s+(?=['\d])", ",", cell))
+        value = value.get("choices") if isinstance(value, dict) else value
+        if isinstance(value, list | tuple | set):
+            return [clean(str(item)) for item in value]
+    return None
+
+
+def _parts(cell: str, separator: str) -> list[str]:
+    return [part.strip() for part in cell.split(separator) if part.strip()]

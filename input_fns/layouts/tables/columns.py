@@ -1,0 +1,148 @@
+"""Decides which of a table's columns hold the labels, the splits and the groups."""
+
+import re
+from dataclasses import dataclass
+
+from input_fns import DataError
+from input_fns.layouts.listing import BY_FOLDER, Hints, joined, some_of
+from input_fns.layouts.split_names import SPLIT_NAMES
+from input_fns.layouts.tables.sheet import Sheet, heading
+
+LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target", "y")
+SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage")
+GROUP_HEADING = "group"
+# Of these the label is never guessed to be one.
+MEASUREMENTS = re.compile(
+    r"(roi|bbox|box|image|img)?([xywhz](min|max|\d)?|width|height|left|top|right|bottom|size)"
+    r"|id|index|k?fold|annotator|annotationid|leadtime|createdat|updatedat|date|time|notes?"
+)
+YES, NO = {"1", "1.0", "true", "yes", "x"}, {"0", "0.0", "false", "no", ""}
+UNLABELLED = "unlabeled"  # Roboflow's column for images that nobody has labelled
+
+
+@dataclass(frozen=True)
+class Columns:
+    labels: list[int]  # one, or else a column of flags for each label; none if it only lists files
+    split: int | None
+    group: int | None
+
+    def labels_of(self, sheet: Sheet) -> list[str]:
+        if len(self.labels) < 2:
+            return list(sheet.columns[self.labels[0]]) if self.labels else [""] * len(sheet.lines)
+        names = [sheet.header[c] if sheet.header else str(n) for n, c in enumerate(self.labels)]
+        rows = list(zip(*(sheet.columns[column] for column in self.labels), strict=True))
+        label_of = {}
+        for row in set(rows):
+            given = [name for name, cell in zip(names, row, strict=True) if cell.lower() in YES]
+            label_of[row] = "" if UNLABELLED in map(heading, given) else joined(given)
+        return [label_of[row] for row in rows]
+
+
+def find_columns(sheet: Sheet, hints: Hints, likely_classes: set[str]) -> Columns:
+    headings = sheet.headings
+    values = {c: set(cells) for c, cells in enumerate(sheet.columns) if c != sheet.path_column}
+    values = {column: own for column, own in values.items() if any(own)}
+    named = _named(sheet, hints.label_column) if hints.label_column not in ("", BY_FOLDER) else []
+    free = [column for column in values if column not in named]
+    split = next((c for c in free if _holds_splits(headings[c], values[c])), None)
+    wanted = heading(hints.group_by or GROUP_HEADING)
+    group = next((column for column in free if headings[column] == wanted), None)
+    if not hints.group_by and not named and set(free) <= {split, group} and not likely_classes:
+        group = None  # it is all that could be the label
+    _refuse_spilled_cells(sheet)
+    free = [c for c in free if c not in (split, group) and (headings[c] or not sheet.header)]
+    if named or hints.label_column == BY_FOLDER:
+        return Columns(named, split, group)
+    classes = set(hints.classes) or likely_classes
+    return Columns(_label_columns(sheet, {c: values[c] for c in free}, classes), split, group)
+
+
+def _label_columns(sheet: Sheet, values: dict[int, set[str]], classes: set[str]) -> list[int]:
+    """By heading; else by a model's classes; else the one column, or the flags, that could be."""
+    headings = sheet.headings
+    usual = [h for h in LABEL_HEADINGS if h != "y" or "x" not in (headings[c] for c in values)]
+    headed = [column for name in usual for column in values if headings[column] == name]
+    if headed and _say_the_same(sheet, headed):
+        return headed[:1]
+    overlap = {c: len(own & classes) / len(own | classes) for c, own in values.items()}
+    flags = [column for column, own in values.items() if _are_flags(own)]
+    if classes and len(flags) > 1 and classes & {sheet.name_of(column) for column in flags}:
+        return flags
+    if max(overlap.values(), default=0) >= 0.5:
+        return [max(overlap, key=overlap.__getitem__)]
+    if len(values) < 2 and not classes:
+        return list(values)
+    others = [c for c in values if c not in flags and _could_be_labels(sheet, c, values[c])]
+    if others and not any(_could_be_labels(sheet, c, values[c]) for c in flags):
+        flags = []
+    choices = [[column] for column in headed or others] + ([flags] if flags and not headed else [])
+    if len(choices) == 1 or (not choices and classes):
+        return choices[0] if choices else []
+    single = [choice[0] for choice in choices if len(choice) == 1]
+    if single and len(single) == len(choices) and _say_the_same(sheet, single):
+        return [min(single, key=lambda column: "".join(values[column]).isdigit())]  # the name
+    raise DataError(
+        f"Cannot tell which column of {sheet.path} holds the labels. Choose one:"
+        + "".join(_offer(sheet, choice) for choice in choices or [[c] for c in values])
+        + (f"\n  --label_column={BY_FOLDER}    {some_of(classes, 60)}" if classes else "")
+    )
+
+
+def _named(sheet: Sheet, names: str) -> list[int]:
+    """By heading or by number. Several, with commas between them, are columns of flags."""
+    numbers = {str(column + 1): column for column in range(len(sheet.columns))}
+    numbers |= {name: column for column, name in enumerate(sheet.headings) if name}
+    wanted = [names] if heading(names) in sheet.headings else names.split(",")
+    if not all(heading(name) in numbers for name in wanted):
+        if sheet.split in ("val", "test"):  # which may come without labels
+            return []
+        columns = ", ".join(map(sheet.name_of, range(len(sheet.columns))))
+        raise DataError(
+            f"--label_column is {names}, but the columns of {sheet.path} are {columns}."
+        )
+    chosen = [numbers[heading(name)] for name in wanted]
+    if len(chosen) > 1 and not all(_are_flags(set(sheet.columns[column])) for column in chosen):
+        raise DataError(f"Several label columns must each hold 0 or 1, and {names} do not.")
+    return chosen
+
+
+def _holds_splits(name: str, values: set[str]) -> bool:
+    splits = {SPLIT_NAMES.get(value.lower()) for value in values}
+    if name in SPLIT_HEADINGS:
+        return splits != {None} or name == "split"
+    return len(splits) > 1 and None not in splits and name not in LABEL_HEADINGS
+
+
+def _are_flags(values: set[str]) -> bool:
+    return {value.lower() for value in values} <= YES | NO
+
+
+def _could_be_labels(sheet: Sheet, column: int, values: set[str]) -> bool:
+    """Labels recur, and are neither all alike nor fractions."""
+    if MEASUREMENTS.fullmatch(sheet.headings[column]):
+        return False
+    if any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", value) for value in values):
+        return False
+    return 1 < len(values) <= 0.9 * len(sheet.lines)
+
+
+def _say_the_same(sheet: Sheet, columns: list[int]) -> bool:
+    together = set(zip(*(sheet.columns[column] for column in columns), strict=True))
+    return all(len(set(sheet.columns[column])) == len(together) for column in columns)
+
+
+def _offer(sheet: Sheet, columns: list[int]) -> str:
+    names = ",".join(map(sheet.name_of, columns))
+    examples = some_of(sheet.columns[columns[0]][:1000], 60)
+    return f"\n  --label_column={names}    {'a flag for each label' if columns[1:] else examples}"
+
+
+def _refuse_spilled_cells(sheet: Sheet) -> None:
+    width = max((n + 1 for n, cell in enumerate(sheet.header) if cell), default=len(sheet.columns))
+    for cells in sheet.columns[width:]:
+        if line := next(
+            (line for line, cell in zip(sheet.lines, cells, strict=True) if cell), None
+        ):
+            raise DataError(
+                f"{sheet.path}, line {line} has more cells than the header. Add quotes."
+            )
