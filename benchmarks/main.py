@@ -43,6 +43,7 @@ def sections_on_tasks(options):
         "mobilenet": lambda: photos.race(tasks, rounds, ["--model=mobilenet"], None, epochs=0),
         "limits": lambda: photos.limits(tasks, rounds),
         "retraining": lambda: photos.retraining(tasks),
+        "several-labels": lambda: photos.several_labels(folder, rounds),
         "leaks": lambda: honesty.leaks(folder, rounds),
         "signs": lambda: honesty.signs(folder, rounds),
         "rare": lambda: honesty.rare_classes(folder, rounds),
@@ -95,6 +96,7 @@ def main():
         "workers": lambda: scaling.run(rounds, cifar),
         "released": released.run,
         "memory": sizes.memory,
+        "listing": sizes.listing,
     }
     on_tasks = sections_on_tasks(options)
     others |= on_tasks

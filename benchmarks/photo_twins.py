@@ -7,6 +7,7 @@ The second follows fastai's `fine_tune`: its head, one epoch of that alone, then
 rates that rise with depth.
 """
 
+import csv
 import json
 import sys
 import time
@@ -27,13 +28,15 @@ MEAN, SPREAD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 
 
 
 class Photos:
-    """Class folders under train/, and under test/ or val/, decoded once."""
+    """Class folders under train/ and test/ (or val/), or train.csv and test.csv, decoded once."""
 
     def __init__(self, folder, mirror):
-        self.classes = sorted(p.name for p in Path(folder, "train").iterdir() if p.is_dir())
-        scored = "test" if Path(folder, "test").exists() else "val"
-        self.images, self.labels = self._load(Path(folder, "train"), SIDE + MARGIN)
-        test_images, self.test_labels = self._load(Path(folder, scored), SIDE)
+        training = listed(Path(folder, "train"))
+        scored = listed(Path(folder, "test")) or listed(Path(folder, "val"))
+        self.classes = sorted({name for names in training.values() for name in names})
+        self.several = any(len(names) > 1 for names in training.values())
+        self.images, self.labels = self._load(training, SIDE + MARGIN)
+        test_images, self.test_labels = self._load(scored, SIDE)
         self.test_images, self.mirror = normalized(test_images), mirror
 
     def batches(self, epochs, size):
@@ -41,14 +44,14 @@ class Photos:
         batches = order.split(size)[:-1]
         return ((self._augmented(rows), self.labels[rows]) for rows in batches), len(batches)
 
-    def _load(self, folder, side):
+    def _load(self, files, side):
         def decode(path):
             with Image.open(path) as image:
                 return np.array(image.convert("RGB").resize((side, side), Image.BICUBIC))
 
-        paths = sorted(folder.glob("*/[!.]*"))
-        pixels = torch.from_numpy(np.stack(list(ThreadPoolExecutor().map(decode, paths))))
-        return pixels, torch.tensor([self.classes.index(path.parent.name) for path in paths])
+        pixels = torch.from_numpy(np.stack(list(ThreadPoolExecutor().map(decode, files))))
+        flags = torch.tensor([[name in own for name in self.classes] for own in files.values()])
+        return pixels, flags.float() if self.several else flags.int().argmax(1)
 
     def _augmented(self, rows):
         crops = []
@@ -57,6 +60,16 @@ class Photos:
             crop = self.images[row, top : top + SIDE, left : left + SIDE]
             crops.append(crop.flip(1) if self.mirror and coin % 2 else crop)
         return normalized(torch.stack(crops))
+
+
+def listed(split):
+    """The labels of each file."""
+    if not (table := split.with_suffix(".csv")).exists():
+        return {path: [path.parent.name] for path in sorted(split.glob("*/[!.]*"))}
+    with table.open() as rows:
+        return {
+            split.parent / row["path"]: row["labels"].split(";") for row in csv.DictReader(rows)
+        }
 
 
 def normalized(pixels):

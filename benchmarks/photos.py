@@ -123,3 +123,18 @@ def retraining(tasks):
             moved, *_, last = (data / f.relative_to(task) for f in files if "train" in f.parts)
             moved.rename(last.with_name(f"moved-{moved.name}"))
             row(task.name, f"{first.seconds:.1f}", f"{ours(data, 0, cache=cache).seconds:.1f}")
+
+
+def several_labels(folder, rounds):
+    """On tasks with train.csv and test.csv, whose `labels` have semicolons between them."""
+    heading("Several labels", "Task", "Who", "Macro F1", "Exact matches %", "Seconds")
+    for task in sorted(path.parent for path in Path(folder).glob("*/train.csv")):
+        contenders = {
+            "The default": [ours(task, seed) for seed in range(rounds)],
+            "PyTorch ConvNeXt": [twin("convnext", task, epochs=2)],
+        }
+        for who, runs in contenders.items():
+            scores = [run.printed["macro_f1"] for run in runs]
+            f1 = f"{statistics.mean(scores):.3f} ({min(scores):.3f}–{max(scores):.3f})"
+            seconds = statistics.mean(run.seconds for run in runs)
+            row(task.name, who, f1, accuracy(runs), f"{seconds:.0f}")

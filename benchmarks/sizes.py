@@ -15,6 +15,7 @@ from PIL import Image
 from benchmarks import photos
 from benchmarks.measure import PRODUCT, Result, heading, row, timed
 from benchmarks.serving import server
+from input_fns.layouts.discover import list_images
 
 PYTHON_CALLS = """
 import sys, estimators
@@ -111,3 +112,19 @@ def memory():
         result = photos.ours(data, 0)
     heading("The default on many photographs", "Data", "Chosen", "Seconds", "Peak MB")
     row(case, result.printed["chosen"], f"{result.seconds:.0f}", f"{result.megabytes:,.0f}")
+
+
+def listing():
+    heading("Listing 600,000 files", "Layout", "Seconds")
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [(f"images/c{n % 100}/{n}.jpg", f"c{n % 100}") for n in range(600_000)]
+        for _, name in rows[:100]:
+            Path(scratch, "images", name).mkdir(parents=True)
+        for path, _ in rows:
+            Path(scratch, path).touch()
+        for table, cell in (("paths.csv", str), ("ids.csv", lambda path: Path(path).stem)):
+            Path(scratch, table).write_text("".join(f"{cell(p)},{name}\n" for p, name in rows))
+        for place in ("images", "paths.csv", "ids.csv"):
+            began = time.perf_counter()
+            assert len(list_images(Path(scratch, place)).paths) == len(rows)
+            row(place, f"{time.perf_counter() - began:.1f}")

@@ -79,7 +79,9 @@ class Trainer:
 
     def step(self, images, labels):
         self.optimizer.zero_grad()
-        functional.cross_entropy(self.logits(images), labels).backward()
+        several = labels.ndim == 2
+        loss = functional.binary_cross_entropy_with_logits if several else functional.cross_entropy
+        loss(self.logits(images), labels).backward()
         self.optimizer.step()
 
     def fit(self, batches, steps, peak, **shape):
@@ -93,8 +95,13 @@ class Trainer:
     @torch.no_grad()
     def accuracy(self, images, labels, batch_size):
         self.network.eval()
-        guesses = torch.cat([self.logits(batch).argmax(1) for batch in images.split(batch_size)])
-        return {"accuracy": (guesses == labels).float().mean().item()}
+        logits = torch.cat([self.logits(batch) for batch in images.split(batch_size)])
+        if labels.ndim == 1:
+            return {"accuracy": (logits.argmax(1) == labels).float().mean().item()}
+        given = (logits > 0).float()
+        f1_scores = 2 * (given * labels).sum(0) / (given.sum(0) + labels.sum(0))
+        exact = (given == labels).all(1).float().mean()
+        return {"accuracy": exact.item(), "macro_f1": f1_scores.mean().item()}
 
 
 def steps(name, style):

@@ -33,7 +33,8 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
             if index in TAPS[stage]:
                 tapped.append(x)
     if layers.recipe.approach == "frozen":
-        return layers.head(tf.concat([_mean_and_spread(maps) for maps in tapped], axis=1))
+        by_range = layers.recipe.network.get("spread") == "range"
+        return layers.head(tf.concat([_mean_and_spread(maps, by_range) for maps in tapped], axis=1))
     pooled = tf.reduce_mean(tf.cast(x, tf.float32), axis=[1, 2])
     return layers.head(_layer_norm(layers, pooled, "final_norm"))
 
@@ -76,13 +77,16 @@ def _standardized(rows: tf.Tensor) -> tf.Tensor:
 
 
 @scoped
-def _mean_and_spread(maps: tf.Tensor) -> tf.Tensor:
+def _mean_and_spread(maps: tf.Tensor, by_range: bool) -> tf.Tensor:
     """The spread notices what fills only a small part of the picture."""
     values = tf.reshape(
         tf.cast(maps, tf.float32), [-1, maps.shape[1] * maps.shape[2], maps.shape[3]]
     )
     mean = tf.reduce_mean(values, axis=1)
-    spread = tf.sqrt(tf.reduce_mean(tf.square(values - mean[:, None]), axis=1))
+    if by_range:
+        spread = tf.reduce_max(values, axis=1) - tf.reduce_min(values, axis=1)
+    else:
+        spread = tf.sqrt(tf.reduce_mean(tf.square(values - mean[:, None]), axis=1))
     return tf.concat([mean, spread], axis=1)
 
 
@@ -109,6 +113,8 @@ def fast(task: Task) -> Recipe:
     batch_size = task.batch_size(64)
     return Recipe(
         approach="frozen",
+        # One of several labels holds if it shows anywhere, however little.
+        network={"spread": "range" if task.multi_label else "deviation"},
         steps=19,
         batch_size=batch_size,
         learning_rate=3e-4,

@@ -19,6 +19,7 @@ class Task:
     kind: Literal["photo", "drawing", "digit", "garment"]  # the last two are MNIST's and Fashion's
     mirror: bool  # a mirrored image is as likely as the original, and has the same label
     turns: bool = False  # so is a turned one: the images have no way up
+    multi_label: bool = False
 
     @property
     def photos(self) -> bool:

@@ -54,7 +54,7 @@ class NewRun:
 
         adapt = not (self._parent or self._fixed_frame)
         dataset = self._data.load(self._frame(model, side), adapt)
-        task = task_for(self._data.given_for_training, dataset.frame, len(dataset.classes))
+        task = task_for(self._data.given_for_training, dataset)
         dataset, record = self._data.cut(dataset, make_recipe(task).validation_share)
         objective = self._choose_objective(dataset)
 
@@ -157,9 +157,12 @@ class NewRun:
         return inherited_frame(parent.frame, frame, architecture, size, continues)
 
 
-def task_for(examples: int, frame: Frame, classes: int) -> Task:
+def task_for(examples: int, dataset: Dataset) -> Task:
+    frame, several = dataset.frame, dataset.images.labels.ndim == 2
     kind = "photo" if frame.fit == "whole" else frame.fit
-    return Task(examples, *frame.shape, classes, kind, mirror=False)
+    return Task(
+        examples, *frame.shape, len(dataset.classes), kind, mirror=False, multi_label=several
+    )
 
 
 def parent_of(options: Options) -> Run | None:

@@ -34,8 +34,10 @@ class Outcome:
         if self.plan.start and other.plan.start:  # on the same images, the loss is the finer gauge
             return self.loss < other.loss
         # A lead of under one standard error, on a few validation images, is mostly luck.
-        doubt = math.sqrt(max(self.merit * self.error, 0.5 / self.evidence) / self.evidence)
-        return self.merit - doubt > other.merit and self.on_validation >= other.on_validation
+        count = self.evidence + 2  # with one more right and one more wrong, as 8 of 8 is no proof
+        merit = (self.merit * self.evidence + 1) / count
+        doubt = math.sqrt(merit * (1 - merit) / count)
+        return merit - doubt > other.merit and self.on_validation >= other.on_validation
 
 
 def try_frozen(plan: Plan, at_most: int | None = None) -> Outcome:

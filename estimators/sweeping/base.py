@@ -45,7 +45,7 @@ def base_plan(folder: Path | None, options: Options) -> Plan:
         raise UserError(f"The data has changed since {folder} began. Choose another --model_dir.")
     # The trial's own recipe has been laid over with what it searched.
     examples = recorded.given_for_training
-    task = task_for(examples, first.frame, len(first.classes))
+    task = task_for(examples, recorded.now.dataset)
     task = replace(task, mirror=first.recipe.mirror, turns=first.recipe.turns)
     recipe = load_architecture(first.model).recipes[first.recipe_name](task)
     settings = replace(

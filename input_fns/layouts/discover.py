@@ -68,7 +68,8 @@ def _read_folder(place: Path, hints: Hints) -> Listing:
     if hints.label_column not in ("", BY_FOLDER) and not listing.sources:
         raise DataError(f"Cannot use --label_column={hints.label_column}: {place} has no table.")
     listing.notes += [f"Not following {link}: it leads back up." for link in tree.circular_links]
-    _account_for(tree.files, listing, tree.root)
+    if listing.sources or len(listing.paths) < sum(map(len, tree.folders.values())):
+        _account_for(tree.files, listing, tree.root)
     return listing
 
 

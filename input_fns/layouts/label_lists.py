@@ -25,7 +25,7 @@ class Reading(enum.Enum):
 
 def split_lists(listing: Listing, hints: Hints) -> dict[str, str]:
     """For each label that is written as a list, its parts."""
-    cells = {listing.labels[row] for row in listing.rows_in_use()} - {"", *hints.classes}
+    cells = set(listing.subset(listing.rows_in_use()).labels) - {"", *hints.classes}
     if lists := _rows_of_flags(cells):
         return lists
     lists = {cell: joined(parts) for cell in cells if (parts := _literal(cell)) is not None}

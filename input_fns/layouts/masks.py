@@ -7,7 +7,7 @@ flat tones, and the photographs that they are named after do not.
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
@@ -36,7 +36,7 @@ def set_masks_aside(listing: Listing) -> None:
 def _suspects(paths: list[str], start: int) -> Iterator[re.Pattern[str]]:
     """Patterns for the usual words, and for whatever is added to another file's name."""
     endings, usual = set(), re.compile(rf"(?i)(?<![a-z])({USUAL_WORDS})(?![a-z])")
-    rows = _spread(list(range(len(paths))), NAMES_TO_SAMPLE)
+    rows = _spread(range(len(paths)), NAMES_TO_SAMPLE)
     for row in rows:
         stem = os.path.splitext(paths[row])[0]
         for neighbour in paths[max(row - 2, 0) : row + 3]:
@@ -64,6 +64,6 @@ def _is_flat(path: str) -> bool:
     return False
 
 
-def _spread(rows: list[int], count: int) -> list[int]:
+def _spread(rows: Sequence[int], count: int) -> Sequence[int]:
     """The stride is odd, since a photograph and its mask take turns."""
     return rows[:: len(rows) // count | 1]

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from PIL import Image
 import estimators
 from estimators.inference.classifier import Classifier
 from estimators.planning import choice, workspace
+from estimators.planning.trials import Outcome
 from estimators.run.directory import Run
 from input_fns.cache.folder import cache_dir
 from tests.helpers import (
@@ -189,3 +191,11 @@ def test_each_reading_of_the_clock_is_taken_once():
 def test_a_limit_that_is_too_short_still_gives_a_model(cli, hub):
     write_classes(Path("data"))
     assert cli(*OWN, "--time_limit=1", "--json").json["examples"]
+
+
+def test_eight_right_out_of_eight_does_not_beat_a_well_measured_score():
+    def outcome(merit, examples):
+        return Outcome(SimpleNamespace(start=None), "", merit, 0, merit, examples, examples)
+
+    assert not outcome(1, 8).beats(outcome(0.86, 85))
+    assert outcome(0.95, 150).beats(outcome(0.86, 1500))

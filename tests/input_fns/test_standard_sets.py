@@ -54,7 +54,10 @@ def test_mnist_in_every_form(tmp_path):
         (None, "t10k-labels-idx1-ubyte .* is missing"),
         (b"", "t10k-labels.* is empty"),
         (idx_bytes(np.zeros(20, np.uint8))[:-1], "t10k-labels.* is cut short"),
-        (gzip.compress(idx_bytes(np.zeros(20, np.uint8)), mtime=0)[:-9], "t10k-labels.* is cut short"),
+        (
+            gzip.compress(idx_bytes(np.zeros(20, np.uint8)), mtime=0)[:-9],
+            "t10k-labels.* is cut short",
+        ),
         (b"<html>Not found</html>", "t10k-labels.* is not an IDX file"),
         (idx_bytes(np.zeros(19, np.uint8)), "t10k-labels.* 20 images and 19 labels"),
         (idx_bytes(np.full(20, 10, np.uint8)), "t10k-labels.* label 10"),
