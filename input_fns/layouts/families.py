@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from input_fns import DataError
-from input_fns.layouts.split_names import rest_of
+from input_fns.layouts.split_names import rest_of, split_named_in
 
 
 def one_family(
@@ -14,7 +14,8 @@ def one_family(
     """Those whose names differ only in the split. If there are several families, one is chosen."""
     families = collections.defaultdict(list)
     for path in files:
-        families[rest_of(name_of(path))].append(path)
+        name = name_of(path)
+        families[rest_of(name) if split_named_in(name) else f"only {name}"].append(path)
     if chosen:
         return next((family for family in families.values() if chosen in family), [])
     if len(families) > 1:

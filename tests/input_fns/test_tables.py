@@ -307,3 +307,12 @@ def test_a_workbook_with_a_title_numbers_and_a_sheet_for_each_split(rows):
     book.save("data/labels.xlsx")
     listing = listed("data/labels.xlsx")
     assert set(listing.labels) == {"3", "4"} and listing.splits == ["train"] * 12 + ["test"] * 12
+
+
+def test_a_row_of_totals_is_passed_over_and_a_stray_flag_is_named(flat_folder):
+    lines = ["file,a,b", *(f"image{n}.png,{n % 2},{1 - n % 2}" for n in range(20))]
+    write_lines(flat_folder / "t.csv", [*lines, "Total,10,10"])
+    assert listed(flat_folder / "t.csv").labels == ["b", "a"] * 10
+    write_lines(flat_folder / "t.csv", [*lines[:-1], "image19.png,#N/A,0"])
+    with pytest.raises(DataError, match="line 21: a must be 0 or 1, and not '#N/A'"):
+        listed(flat_folder / "t.csv")

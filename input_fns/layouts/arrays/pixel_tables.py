@@ -73,6 +73,7 @@ def _shape_of(path: Path) -> _Shape | None:
         is_header = len(set(top)) == len(top) or 2 * len(numbers) < len(top)
         if is_header:
             pixels = [column for column, cell in enumerate(top) if PIXEL_HEADING.fullmatch(cell)]
+            pixels.sort(key=lambda column: [int(n) for n in re.findall(r"\d+", top[column])])
         else:
             pixels = list(range(len(top)))
         if not is_flat_image(len(pixels)):

@@ -1,5 +1,6 @@
 """Decides which of a table's columns hold the labels, the splits and the groups."""
 
+import collections
 import re
 from dataclasses import dataclass
 
@@ -16,7 +17,9 @@ MEASUREMENTS = re.compile(
     r"(roi|bbox|box|image|img)?([xywhz](min|max|\d)?|width|height|left|top|right|bottom|size)"
     r"|id|index|k?fold|annotator|annotationid|leadtime|createdat|updatedat|date|time|notes?"
 )
-YES, NO = {"1", "1.0", "true", "yes", "x"}, {"0", "0.0", "false", "no", ""}
+YES = re.compile(r"(?i)1([.,]0*)?(e\+0+)?|true|yes|x")
+NO = re.compile(r"(?i)0([.,]0*)?(e\+0+)?|false|no|")
+FEW_STRAY_CELLS = 0.05
 UNLABELLED = "unlabeled"  # Roboflow's column for images that nobody has labelled
 
 
@@ -33,7 +36,7 @@ class Columns:
         rows = list(zip(*(sheet.columns[column] for column in self.labels), strict=True))
         label_of = {}
         for row in set(rows):
-            given = [name for name, cell in zip(names, row, strict=True) if cell.lower() in YES]
+            given = [name for name, cell in zip(names, row, strict=True) if YES.fullmatch(cell)]
             label_of[row] = "" if UNLABELLED in map(heading, given) else joined(given)
         return [label_of[row] for row in rows]
 
@@ -66,6 +69,8 @@ def _label_columns(sheet: Sheet, values: dict[int, set[str]], classes: set[str])
         return headed[:1]
     overlap = {c: len(own & classes) / len(own | classes) for c, own in values.items()}
     flags = [column for column, own in values.items() if _are_flags(own)]
+    if flags:
+        _refuse_stray_cells(sheet, [column for column in values if column not in flags])
     if classes and len(flags) > 1 and classes & {sheet.name_of(column) for column in flags}:
         return flags
     if max(overlap.values(), default=0) >= 0.5:
@@ -114,7 +119,21 @@ def _holds_splits(name: str, values: set[str]) -> bool:
 
 
 def _are_flags(values: set[str]) -> bool:
-    return {value.lower() for value in values} <= YES | NO
+    return all(YES.fullmatch(value) or NO.fullmatch(value) for value in values)
+
+
+def _refuse_stray_cells(sheet: Sheet, columns: list[int]) -> None:
+    """One cell such as #N/A must not turn a column of flags into a column of labels."""
+    for column in columns:
+        counts = collections.Counter(sheet.columns[column])
+        stray = [cell for cell in counts if not _are_flags({cell})]
+        is_filled = counts[""] < len(sheet.lines) / 2
+        if is_filled and sum(counts[cell] for cell in stray) <= FEW_STRAY_CELLS * len(sheet.lines):
+            line = sheet.lines[sheet.columns[column].index(stray[0])]
+            raise DataError(
+                f"{sheet.path}, line {line}: {sheet.name_of(column)} must be 0 or 1, and not "
+                f"'{stray[0]}'."
+            )
 
 
 def _could_be_labels(sheet: Sheet, column: int, values: set[str]) -> bool:

@@ -118,7 +118,7 @@ def _workbook(path: Path) -> list[Page]:
 
 def _json_records(text: str, path: Path) -> list[dict[str, Any]]:
     try:
-        if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
+        if text.lstrip().startswith("["):
             records = json.loads(text)
         else:
             records = [json.loads(line) for line in re.split("[\r\n]+", text) if line.strip()]

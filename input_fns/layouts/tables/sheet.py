@@ -52,11 +52,14 @@ def sheet_of(page: Page, path: Path, index: FileIndex) -> Sheet | None:
         return None
     header, rows = _split_header(_padded(page.readings[best]()), column, finds)
     rows = [row for row in rows if row[1] != header]  # repeated, where tables were pasted together
+    notes = list(page.notes)
+    if not finds(cell := rows[-1][1][column]) and "." not in cell:  # such as a row of totals
+        notes.append(f"Not using line {rows.pop()[0]} of {path.name}: it names no file.")
     split = split_named_in(page.name)
     if path.parent != index.root:
         split = split or split_named_in(path.parent.name)
     columns = list(zip(*(cells for _, cells in rows), strict=True))
-    return Sheet(path, split, header, [line for line, _ in rows], columns, column, page.notes)
+    return Sheet(path, split, header, [line for line, _ in rows], columns, column, notes)
 
 
 def _best_column(reading: Iterator[Row], finds: Finds) -> tuple[tuple[int, int], int]:
