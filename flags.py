@@ -96,25 +96,36 @@ _define(
     "Classes to print for each image. Default: those that it is given.",
     lower_bound=1,
 )
+_define(_text, "sort_into", "Copies each file to DIR/CLASS, DIR/_unsure or DIR/_unfamiliar.")
+_define(
+    _float,
+    "min_probability",
+    "Below it, --sort_into is unsure. Default: 0.8.",
+    lower_bound=0,
+    upper_bound=1,
+)
+_define(_text, "explain", "A folder in which to write a heat map for each image.")
 _define(
     _enum,
     "format",
     "saved_model (default), tflite or onnx.",
     enum_values=["saved_model", "tflite", "onnx"],
 )
-_define(_text, "output", "Where to write. Default: in MODEL_DIR/export.")
+_define(
+    _text, "output", "Where to write an export (default: in MODEL_DIR/export), or an audit's page."
+)
 _define(_text, "host", "The address to listen on. Default: 127.0.0.1.")
 _define(_int, "port", "Default: 8501. 0 takes a free one.", lower_bound=0, upper_bound=65535)
 _define(_int, "trials", "How many trials in all. Default: 20.", lower_bound=1)
 _define(_text, "space", "What to search, as in 'learning_rate=1e-4..1e-2 batch_size=64,128'.")
 
 LENGTHS = ("epochs", "train_steps", "time_limit")  # a run takes one of them
+READING_FLAGS = ("group_by", "label_column", "multi_label")
 _WHICH_RUN = ("model_dir", "model", "dataset")
 _TRAINING = (
     *("data_dir", "recipe", "epochs", "train_steps", "batch_size", "learning_rate"),
     *("weight_decay", "label_smoothing", "mirror", "seed", "precision", "checkpoint_steps"),
-    *("image_size", "patience", "warm_start_from", "group_by", "balance"),
-    *("label_column", "multi_label", "json"),
+    *("image_size", "patience", "warm_start_from", "balance", *READING_FLAGS, "json"),
 )
 COMMANDS = {
     "train": (
@@ -122,7 +133,15 @@ COMMANDS = {
         (*_TRAINING, "time_limit", "folds", "min_recall"),
     ),
     "evaluate": ("Scores a run, on its own data or on other data.", ("data_dir", "json")),
-    "predict": ("Classifies the files and folders in PATHS.", ("top_k", "json")),
+    "predict": (
+        "Classifies the files and folders in PATHS.",
+        ("top_k", "sort_into", "min_probability", "explain", "json"),
+    ),
+    "audit": (
+        "Lists wrong labels, copies, outliers and unreadable files in PATH.",
+        ("data_dir", "output", *READING_FLAGS),
+    ),
+    "compare": ("Puts the runs in PATHS in one table.", ("data_dir", "json")),
     "report": ("Writes report.html in the model directory.", ("data_dir",)),
     "export": ("Writes a model that runs elsewhere.", ("format", "output")),
     "serve": ("Predicts over HTTP, with a page to try it.", ("host", "port")),
@@ -144,8 +163,10 @@ def parse(arguments: Sequence[str]) -> tuple[str, list[str], dict[str, Any]]:
         raise UsageError(f"Unknown command '{command}'. Choose from {', '.join(COMMANDS)}.{hint}")
     if not paths and command == "predict":
         raise UsageError("predict needs at least one image file or folder.")
+    if not paths and command == "compare":
+        raise UsageError("compare needs the runs' directories, as in: compare runs/*")
     given = {name: FLAGS[name].value for name in FLAGS if FLAGS[name].present}
-    if paths and command != "predict":
+    if paths and command not in ("predict", "compare"):
         given, paths = with_data(command, paths, given), []
     return command, paths, check(command, given)
 
@@ -165,7 +186,8 @@ def check(command: str, options: Options) -> dict[str, Any]:
     """Validates options, from the command line or from Python, and drops those that are None."""
     checked = {}
     for name, value in options.items():
-        if name not in (*_WHICH_RUN, *COMMANDS[command][1]):
+        which_run = () if command in ("audit", "compare") else _WHICH_RUN
+        if name not in (*which_run, *COMMANDS[command][1]):
             owners = [other for other, (_, own) in COMMANDS.items() if name in own]
             hint = f"It belongs to {' and '.join(owners)}." if owners else "See --help."
             raise UsageError(f"{command} does not take --{name}. {hint}")
@@ -176,6 +198,8 @@ def check(command: str, options: Options) -> dict[str, Any]:
             checked[name] = _parse_value(name, str(value))
     if len(lengths := [name for name in LENGTHS if name in checked]) > 1:
         raise UsageError(f"Give --{lengths[0]} or --{lengths[1]}, not both.")
+    if "min_probability" in checked and "sort_into" not in checked:
+        raise UsageError("--min_probability is for --sort_into.")
     if "folds" in checked and (other := {"time_limit", "patience"} & checked.keys()):
         raise UsageError(f"Give --folds or --{other.pop()}, not both.")
     if not re.fullmatch(r".+:(0?\.\d+|0|1|1\.0*)", checked.get("min_recall", "a:1"), re.DOTALL):
@@ -207,7 +231,9 @@ def _parse_value(name: str, text: str) -> Any:
 def help_text() -> str:
     lines = ["Usage: estimators [COMMAND] [FLAGS] [PATHS]", "", "Commands:"]
     lines += [f"  {name:10}{summary}" for name, (summary, _) in COMMANDS.items()]
-    sections = {"every command": _WHICH_RUN} | {name: own for name, (_, own) in COMMANDS.items()}
+    sections = {"every command but audit and compare": _WHICH_RUN} | {
+        name: own for name, (_, own) in COMMANDS.items()
+    }
     del sections["sweep"]
     sections["sweep, beside those of train"] = ("trials", "space")
     for title, names in sections.items():

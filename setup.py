@@ -37,7 +37,7 @@ setup(
     python_requires=">=3.10,<3.12",  # TensorFlow 2.15 has no wheels for later versions
     packages=find_packages(include=["estimators*", "input_fns*", "model_fns*"]),
     py_modules=["flags", "tensorflow_setup"],
-    package_data={"input_fns": ["standard/mnist_data/*"], "estimators.web": ["*.html"]},
+    package_data={"input_fns": ["standard/mnist_data/*"], "estimators.web": ["*.html", "*.css"]},
     install_requires=[
         # With the marker, pip on a later Python names the version as the cause.
         "tensorflow==2.15.1; python_version < '3.12'",

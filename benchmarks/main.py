@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks import honesty, photos, released, scaling, serving, sizes, training
+from benchmarks import honesty, insight, photos, released, scaling, serving, sizes, training
 from benchmarks.measure import module
 from benchmarks.training import ours, speed_run
 
@@ -47,6 +47,9 @@ def sections_on_tasks(options):
         "leaks": lambda: honesty.leaks(folder, rounds),
         "signs": lambda: honesty.signs(folder, rounds),
         "rare": lambda: honesty.rare_classes(folder, rounds),
+        "audit": lambda: insight.wrong_labels(folder, rounds),
+        "unfamiliar": lambda: insight.unfamiliar(tasks),
+        "heat-maps": lambda: insight.heat_maps(folder),
         "grouping": lambda: honesty.grouping(folder),
     }
 

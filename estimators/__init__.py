@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from estimators.inference.model import Model
 
-__all__ = ["embeddings", "evaluate", "export", "load", "predict", "report", "train"]
+__all__ = ["audit", "embeddings", "evaluate", "export", "load", "predict", "report", "train"]
 
 Place = str | os.PathLike[str]
 
@@ -42,12 +42,12 @@ def load(model_dir: Place) -> "Model":
     from estimators.run.directory import Run
 
     model = Model(Run.named_by(flags.check("predict", {"model_dir": model_dir})))
-    model.snapshot  # noqa: B018  so that later training does not change its answers
+    model.familiarity  # noqa: B018  read now, with the weights, in case training goes on
     return model
 
 
 def predict(model_dir: Place, paths: Any, **options: Any) -> list[dict[str, Any]]:
-    """Rows of `path` or `index`, with `label` and `probability`, or with `error`."""
+    """Rows of `path` or `index`, with `label`, `probability` and `unfamiliar`, or `error`."""
     from estimators.commands import predict as command
 
     return list(command.predict(paths, flags.check("predict", options | {"model_dir": model_dir})))
@@ -71,6 +71,13 @@ def report(model_dir: Place, data: Any = None, labels: Any = None, **options: An
     from estimators.commands import report as command
 
     return command.report(_checked("report", options | {"model_dir": model_dir}, data, labels))
+
+
+def audit(data: Any, labels: Any = None, **options: Any) -> list[dict[str, str]]:
+    """Rows of `path`, `label`, `finding` and `detail`."""
+    from estimators.commands import audit as command
+
+    return command.audit(_checked("audit", options, data, labels))
 
 
 def _checked(command: str, options: dict[str, Any], data: Any, labels: Any) -> dict[str, Any]:

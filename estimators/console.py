@@ -43,6 +43,11 @@ def indented() -> Iterator[None]:
         _indent.reset(token)
 
 
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+
+
 def command_line(*words: str, **options: object) -> str:
     """A command that the user can paste, in the form in which they started this one."""
     as_script = Path(sys.argv[0]).stem == "estimators"
@@ -51,7 +56,7 @@ def command_line(*words: str, **options: object) -> str:
     program = [_quoted(path.name if on_path else str(path))]
     program += [] if as_script else ["-m", "estimators.main"]
     given = [f"--{name}={_quoted(str(value))}" for name, value in options.items()]
-    return " ".join([*program, *words, *given])
+    return " ".join([*program, *map(_quoted, words), *given])
 
 
 def _quoted(word: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from input_fns import DataError
 from input_fns.labels import kinds_of
+from input_fns.layouts.listing import Problem
 from input_fns.pixels.frame import Frame
 
 
@@ -100,7 +101,7 @@ class Dataset:
     named_groups: np.ndarray | None = None  # as the owner named them, or ""
     test_name: str = "test"  # what the owner calls the images of the final score
     mirror: bool | None = None  # whether mirroring keeps labels; None if it has to be measured
-    unreadable: tuple[str, ...] = ()  # "path: reason"
+    unreadable: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()  # what the user has been warned of
 
     @classmethod
@@ -132,6 +133,11 @@ class Dataset:
     def name_of(self, position: int) -> str:
         row = int(self.images.rows[position])
         return self.files.relative_path(row) if self.files else f"image {row:,}"
+
+    def path_of(self, position: int) -> str:
+        return (
+            self.files.paths[self.images.rows[position]] if self.files else self.name_of(position)
+        )
 
     def sorted(self) -> "Dataset":
         """The same data in an order that file names, and the form it came in, cannot change."""

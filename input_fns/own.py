@@ -10,7 +10,7 @@ import numpy as np
 from input_fns import DataError
 from input_fns.data import Dataset, Files, Part, Split
 from input_fns.labels import is_known, numbered
-from input_fns.layouts.listing import Listing, joined, natural_order, parts_of
+from input_fns.layouts.listing import Listing, Problem, in_words, joined, natural_order, parts_of
 from input_fns.pixels.decode import refuse_unless_damaged
 from input_fns.pixels.facts import frame_that_suits
 from input_fns.pixels.frame import Frame
@@ -108,7 +108,9 @@ def _dataset(
         files = Files(os.path.join(folder, ""), listing.paths)
     digests = decoded.facts["digest"][rows]
     problems = [
-        f"{listing.paths[row]}: {why}" for row, why in decoded.failures.items() if not aside[row]
+        Problem(listing.paths[row], in_words(listing.labels[row]), str(why))
+        for row, why in decoded.failures.items()
+        if not aside[row]
     ]
     return Dataset(
         classes,

@@ -30,6 +30,16 @@ class MultiLabel(Objective, frozen=True, tag="several_labels"):
         ranked = np.argsort(-probabilities, kind="stable")
         return ranked[probabilities[ranked] >= 0.5].tolist()
 
+    def certainty(self, probabilities: np.ndarray) -> float:
+        return float(np.maximum(probabilities, 1 - probabilities).min())
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return _sigmoid(logits)
+
+    def doubts(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        against = np.where(labels, -logits, logits)
+        return (logits >= 0).astype(np.int8), np.maximum(against, 0).sum(1)
+
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         import tensorflow as tf
 
@@ -58,15 +68,13 @@ class MultiLabel(Objective, frozen=True, tag="several_labels"):
     def judge(self, logits: np.ndarray, labels: np.ndarray) -> Verdicts:
         predicted = (logits >= 0).astype(np.int8)
         losses = np.logaddexp(0, np.where(labels, -logits, logits)).sum(1)
-        hits, no_ranks = (predicted == labels).all(1), np.zeros(len(labels), np.int64)
-        return Verdicts(predicted, hits, _sigmoid(logits), losses, no_ranks)
+        hits, confidence = (predicted == labels).all(1), _sigmoid(abs(logits)).prod(1)
+        return Verdicts(predicted, hits, confidence, losses, ranking=logits)
 
     def metrics(
         self, verdicts: Verdicts, labels: np.ndarray, groups: np.ndarray, classes: tuple[str, ...]
     ) -> dict[str, Any]:
-        metrics = summarize_several(
-            verdicts.predicted, verdicts.confidence, labels, groups, classes
-        )
+        metrics = summarize_several(verdicts.predicted, verdicts.ranking, labels, groups, classes)
         metrics["loss"] = float(verdicts.losses.mean(dtype=np.float64)) if len(labels) else None
         return metrics
 

@@ -28,9 +28,9 @@ class Verdicts:
 
     predicted: np.ndarray  # in the form of the labels
     hits: np.ndarray
-    confidence: np.ndarray  # the probability of what was predicted, or else of each label
+    confidence: np.ndarray  # the probability of what was predicted
     losses: np.ndarray
-    ranks: np.ndarray  # how many classes were likelier than the true one
+    ranking: np.ndarray  # how many classes were likelier than the true one; or each label's logit
 
 
 class Objective(msgspec.Struct, frozen=True, tag_field="kind", tag="one_label"):
@@ -72,6 +72,18 @@ class Objective(msgspec.Struct, frozen=True, tag_field="kind", tag="one_label"):
     def chosen(self, probabilities: np.ndarray) -> list[int]:
         """The classes that one image is given, the likeliest first."""
         return [int(probabilities.argmax())]
+
+    def certainty(self, probabilities: np.ndarray) -> float:
+        """How likely the least sure part of one image's answer is to be right."""
+        return float(probabilities.max())
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        return odds / odds.sum(1, keepdims=True)
+
+    def doubts(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest labels, and the logarithm of their odds against the given ones."""
+        return logits.argmax(1), logits.max(1) - logits[np.arange(len(labels)), labels]
 
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Each image's loss, as it is reported."""
@@ -138,7 +150,7 @@ class Objective(msgspec.Struct, frozen=True, tag_field="kind", tag="one_label"):
         metrics = summarize(verdicts.predicted, labels, groups, classes)
         metrics["loss"] = float(verdicts.losses.mean(dtype=np.float64)) if len(labels) else None
         if len(classes) > TOP and len(labels):
-            metrics["top_5_accuracy"] = float(np.mean(verdicts.ranks < TOP))
+            metrics["top_5_accuracy"] = float(np.mean(verdicts.ranking < TOP))
         return metrics
 
     def temperature(self, logits: np.ndarray, labels: np.ndarray) -> float:
@@ -159,8 +171,7 @@ class Objective(msgspec.Struct, frozen=True, tag_field="kind", tag="one_label"):
         weights = self.weights(labels)
         due = np.bincount(labels, weights, len(biases))
         for _ in range(50 if self.shares else 0):
-            odds = np.exp(logits + biases - (logits + biases).max(1, keepdims=True))
-            given = weights @ (odds / odds.sum(1, keepdims=True))
+            given = weights @ self.probabilities(logits + biases)
             biases += np.log((due + 0.5) / (given + 0.5))
         return biases
 

@@ -3,24 +3,73 @@
 import contextlib
 import csv
 import json
+import os
 import sys
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
-from estimators.console import UserError, say
-from estimators.inference.model import Model
+from estimators.console import UserError, command_line, say
+from estimators.inference.model import Answer, Model, Row
+from estimators.insight.sorting import Sorter, numbered
 from estimators.run.directory import Run
+from estimators.run.files import writing_in
 from estimators.spreadsheet import path_cell, text_cell
 from flags import Options
 from input_fns.pixels.given import items_of
 
+HEAT_MAP_SUFFIX = ".heat.png"
+SURE = 0.8  # a calibrated probability; four in five of the answers at it are right
 
-def predict(images: Any, options: Options) -> Generator[dict[str, Any], None, None]:
-    run, items = Run.named_by(options), items_of(images)
+
+def predict(images: Any, options: Options) -> Generator[Row, None, None]:
+    run = Run.named_by(options)
+    sorted_to, maps_to = (
+        Path(options[name]).expanduser() if name in options else None
+        for name in ("sort_into", "explain")
+    )
+    items = _without_earlier_output(items_of(images), sorted_to)
     if not items:
         raise UserError("There are no files to classify in what was given.")
-    with Model(run) as model:
-        yield from model.rows(items, options.get("top_k"))
+    if sorted_to and not all(isinstance(item, str) for item in items):
+        raise UserError("sort_into copies files, so it needs their paths.")
+    sorter, map_names = Sorter(sorted_to, run.settings.classes) if sorted_to else None, set[str]()
+    with Model(run) as model, contextlib.closing(model.answers(items)) as answers:
+        if sorter and not model.familiarity:
+            resume = command_line(model_dir=run.folder)
+            say(f"This run cannot tell unfamiliar images yet. To let it, run: {resume}")
+        for item, answer in zip(items, answers, strict=True):
+            written: Row = {}
+            if sorter and not answer.error:
+                certainty = run.settings.objective.certainty(answer.probabilities)
+                is_sure = certainty >= options.get("min_probability", SURE)
+                written["copies"] = sorter.place(item, model.rows(answer), is_sure)
+            if maps_to and not answer.error:
+                written["heat_map"] = _write_heat_map(model, item, answer, maps_to, map_names)
+            yield from (row | written for row in model.rows(answer, options.get("top_k")))
+    if sorter:
+        say(sorter.summary())
+
+
+def _without_earlier_output(items: list[Any], sorted_to: Path | None) -> list[Any]:
+    """Heat maps and sorted copies can lie inside the folder that is read."""
+    start = os.path.join(os.path.abspath(sorted_to), "") if sorted_to else None
+
+    def is_output(path: str) -> bool:
+        return path.endswith(HEAT_MAP_SUFFIX) or bool(
+            start and os.path.abspath(path).startswith(start)
+        )
+
+    return [item for item in items if not (isinstance(item, str) and is_output(item))] or items
+
+
+def _write_heat_map(model: Model, item: Any, answer: Answer, folder: Path, taken: set[str]) -> str:
+    stem = os.path.basename(item) if isinstance(item, str) else str(answer.name["index"])
+    name = next(name for name in numbered(stem, HEAT_MAP_SUFFIX) if name.casefold() not in taken)
+    taken.add(name.casefold())
+    with writing_in(folder, "Choose another folder for --explain."):
+        model.explained(item, answer)[1].save(folder / name, compress_level=1)
+    return str(folder / name)
 
 
 def main(paths: list[str], options: Options) -> int:
@@ -28,7 +77,7 @@ def main(paths: list[str], options: Options) -> int:
         return _print(rows, options)
 
 
-def _print(rows: Generator[dict[str, Any], None, None], options: Options) -> int:
+def _print(rows: Generator[Row, None, None], options: Options) -> int:
     table, failed = csv.writer(sys.stdout, lineterminator="\n"), 0
     for count, row in enumerate(rows):
         if not count and not options.get("json"):

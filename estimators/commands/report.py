@@ -24,7 +24,7 @@ def report(options: Options) -> Path:
     target = run.folder / "report.html"
     if not (scores := score(run, dataset)).split:
         raise UserError("There is nothing to report on without a score.")
-    page = render(run, dataset, scores)
+    page = render(run, dataset, scores, options.get("data_dir"))
     with writing_in(run.folder, "The report goes there, so copy the run to a folder of yours."):
         write_atomically(target, page)
     return target

@@ -22,15 +22,13 @@ def main(paths: list[str], options: Options) -> int:
 
     import uvicorn
 
-    from estimators.inference.classifier import Classifier
+    from estimators.inference.model import Model
     from estimators.web.server import SECONDS_TO_STOP, make_app
 
     logging.getLogger("python_multipart").setLevel(logging.ERROR)  # the client hears of bad forms
-    snapshot, name = run.snapshot(), run.folder.resolve().name
-    with Classifier(run.settings, snapshot, portable=True) as classifier:
-        app = make_app(
-            name, run.settings, snapshot.name, classifier.run, lambda: server.should_exit
-        )
+    name = run.folder.resolve().name
+    with Model(run) as model:
+        app = make_app(name, model, lambda: server.should_exit)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         say(f"Serving at {address}/ and {address}/v1/models/{name}")
         config = uvicorn.Config(

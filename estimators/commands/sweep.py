@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from estimators.console import UserError, command_line, require, say
+from estimators.console import UserError, aligned, command_line, require, say
 from estimators.run.files import exclusive, read_json, require_unused, validated, write_atomically
 from estimators.run.settings import Settings
 from estimators.sweeping.space import default_space, parse_space
@@ -109,5 +109,4 @@ def _table(ranked: list[dict[str, Any]], names: list[str], figure: str) -> str:
         accuracy = "-" if trial["accuracy"] is None else f"{trial['accuracy']:.1%}"
         values = [f"{trial['params'][name]:g}" for name in names]
         rows.append([str(rank), str(trial["trial"]), trial["state"], accuracy, *values])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return aligned(rows)

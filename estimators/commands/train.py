@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 from typing import Any
 
 from estimators.console import command_line, say
@@ -16,14 +17,24 @@ def train(options: Options) -> dict[str, Any]:
     job, began = read_job(), time.monotonic()
     if options.get("dataset", "mnist") == "mnist" and "data_dir" not in options:
         mnist.read_ahead()
-    from estimators.inference.scoring import score
+    from estimators.inference.scoring import Scorer, score_with
+    from estimators.insight.audit import invitation_to_audit
     from estimators.planning.planner import make_plan
     from estimators.training.decision import settle_decision
+    from estimators.training.familiar import remember_its_images
     from estimators.training.trainer import fit
 
-    plan = make_plan(options, job, began)
+    plan = replace(make_plan(options, job, began), began=began)
     fit(plan, job)
-    return {} if job.rank else score(settle_decision(plan), plan.dataset).summary
+    if job.rank:
+        return {}
+    run = settle_decision(plan)
+    with Scorer(run.settings, run.snapshot()) as scorer:
+        scores = score_with(scorer, run, plan.dataset)
+        remember_its_images(plan, scorer)
+    if invitation := invitation_to_audit(plan, scores):
+        say(invitation)
+    return scores.summary
 
 
 def main(paths: list[str], options: Options) -> int:

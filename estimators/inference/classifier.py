@@ -66,20 +66,29 @@ class Classifier:
 
     def run(self, images: np.ndarray, output: str = "probabilities") -> np.ndarray:
         """One row an image of "probabilities", "logits" or "embedding"."""
+        return self.run_for(images, output)[0]
+
+    def run_for(self, images: np.ndarray, *outputs: str) -> list[np.ndarray]:
         count = self._lanes * math.ceil(len(images) / self.batch_size / self._lanes)
         batches = np.array_split(images, min(count, len(images)))
-        return np.concatenate(list(self.stream(batches, output)))
+        results = self._stream(batches, [self.outputs[name] for name in outputs])
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
     def stream(self, batches: Iterable[np.ndarray], output: str) -> Iterator[np.ndarray]:
         """The output for each batch, in order."""
-        session, tensor = self._session, self.outputs[output]
+        return self._stream(batches, self.outputs[output])
+
+    def compute(self, tensors: Any, images: np.ndarray, feeds: dict | None = None) -> Any:
+        return self._session.run(tensors, {self._inputs: images} | (feeds or {}))
+
+    def _stream(self, batches: Iterable[np.ndarray], tensors: Any) -> Iterator[Any]:
         if self._lanes == 1:
-            yield from (session.run(tensor, {self._inputs: batch}) for batch in batches)
+            yield from (self.compute(tensors, batch) for batch in batches)
             return
-        pending: collections.deque[Future[np.ndarray]] = collections.deque()
+        session, pending = self._session, collections.deque[Future[Any]]()
         with ThreadPoolExecutor(self._lanes) as pool:
             for batch in batches:
-                pending.append(pool.submit(session.run, tensor, {self._inputs: batch}))
+                pending.append(pool.submit(session.run, tensors, {self._inputs: batch}))
                 if len(pending) > self._lanes:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)

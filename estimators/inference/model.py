@@ -2,28 +2,43 @@
 
 import functools
 from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL import Image
 
 from estimators.console import UserError
+from estimators.insight.familiarity import Familiarity
 from estimators.run.directory import Run, Snapshot
 from input_fns.pixels.decode_many import Chunk
-from input_fns.pixels.given import items_of, pixels_of
+from input_fns.pixels.given import items_of, picture_to_show, pixels_of
 
 if TYPE_CHECKING:
     from estimators.inference.classifier import Classifier
+    from estimators.insight.heat_maps import Explainer
 
-MANY_IMAGES = 32
+MANY_IMAGES, HEAT_MAP_SIDE = 32, 512
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What the model makes of one image."""
+
+    name: Row  # its `path`, or else its `index`
+    pixels: np.ndarray
+    probabilities: np.ndarray
+    unfamiliar: bool | None  # None if the run cannot tell
+    error: str = ""  # if it could not be read
 
 
 class Model:
     """Its methods take paths, arrays, Pillow images, lists of those, or a DataFrame."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._classifiers = run, dict[bool, "Classifier"]()
+        self.run, self._classifiers = run, dict[bool, "Classifier"]()
         self.classes = run.settings.classes
 
     def __enter__(self) -> "Model":
@@ -32,10 +47,14 @@ class Model:
     def __exit__(self, *_: Any) -> None:
         while self._classifiers:
             self._classifiers.popitem()[1].__exit__()
+        if explainer := vars(self).pop("_explainer", None):
+            explainer.close()
 
     def predict(self, images: Any, top_k: int | None = None) -> list[Row]:
-        """Rows of `path` or `index`, with `label` and `probability`, or with `error`."""
-        return list(self.rows(items_of(images), top_k))
+        """Rows of `path` or `index`, with `label`, `probability` and `unfamiliar`, or `error`."""
+        if top_k is not None and (not isinstance(top_k, int) or top_k < 1):
+            raise UserError(f"top_k must be a whole number from 1, and not {top_k!r}.")
+        return [row for one in self.answers(items_of(images)) for row in self.rows(one, top_k)]
 
     def probabilities(self, images: Any) -> np.ndarray:
         """A row for each image, and a column for each of `classes`."""
@@ -45,57 +64,89 @@ class Model:
         """For each image, the numbers that the network's last layer reads."""
         return self._output(items_of(images), "embedding")
 
-    def rows(self, items: list[Any], top_k: int | None) -> Generator[Row, None, None]:
-        if top_k is not None and (not isinstance(top_k, int) or top_k < 1):
-            raise UserError(f"top_k must be a whole number from 1, and not {top_k!r}.")
-        for first, chunk, probabilities in self._batches(items, "probabilities"):
-            for position, own in enumerate(probabilities):
-                name = _name(items, first + position)
-                if position in chunk.failures:
-                    yield name | {"error": str(chunk.failures[position])}
-                else:
-                    yield from (name | answer for answer in self.answers(own, top_k))
+    def answers(self, items: list[Any]) -> Generator[Answer, None, None]:
+        for first, chunk, classifier in self._chunks(items):
+            probabilities, unfamiliar = self.judge(chunk.images, classifier)
+            for n, pixels in enumerate(chunk.images):
+                name, error = _name(items, first + n), str(chunk.failures.get(n, ""))
+                yield Answer(name, pixels, probabilities[n], unfamiliar[n], error)
 
-    def answers(self, probabilities: np.ndarray, top_k: int | None = None) -> list[Row]:
-        """The labels that one image is given, or else its `top_k` likeliest."""
+    def judge(
+        self, pixels: np.ndarray, classifier: "Classifier"
+    ) -> tuple[np.ndarray, list[bool | None]]:
+        probabilities, embeddings = classifier.run_for(pixels, "probabilities", "embedding")
+        if not self.familiarity:
+            return probabilities, [None] * len(pixels)
+        return probabilities, self.familiarity.is_unfamiliar(embeddings).tolist()
+
+    def rows(self, answer: Answer, top_k: int | None = None) -> list[Row]:
+        """For the labels that the image is given, or else for its `top_k` likeliest."""
+        if answer.error:
+            return [answer.name | {"error": answer.error}]
+        chosen = self.run.settings.objective.chosen(answer.probabilities)
         if top_k:
-            chosen = np.argsort(-probabilities, kind="stable")[:top_k].tolist()
-        elif not (chosen := self._run.settings.objective.chosen(probabilities)):
-            return [{"label": None, "probability": round(float(np.prod(1 - probabilities)), 6)}]
+            chosen = np.argsort(-answer.probabilities, kind="stable")[:top_k].tolist()
+        labels: list[tuple[str | None, Any]]
+        labels = [(self.classes[label], answer.probabilities[label]) for label in chosen]
         return [
-            {"label": self.classes[label], "probability": round(float(probabilities[label]), 6)}
-            for label in chosen
+            answer.name
+            | {
+                "label": name,
+                "probability": round(float(share), 6),
+                "unfamiliar": answer.unfamiliar,
+            }
+            for name, share in labels or [(None, np.prod(1 - answer.probabilities))]
         ]
+
+    def explained(self, image: Any, answer: Answer) -> tuple[Image.Image, Image.Image]:
+        """The picture, and the same under the heat map of its likeliest class."""
+        from estimators.insight.heat_maps import overlay
+
+        [heat] = self._explainer.heat(answer.pixels[None], [int(answer.probabilities.argmax())])
+        picture = picture_to_show(image, answer.pixels, self.run.settings.frame, HEAT_MAP_SIDE)
+        return picture, overlay(picture, heat)
+
+    def classifier(self, many: bool = False) -> "Classifier":
+        from estimators.inference.classifier import Classifier
+
+        if many not in self._classifiers:
+            self._classifiers[many] = Classifier(
+                self.run.settings, self.snapshot, many=many, portable=not many
+            )
+        return self._classifiers[many]
 
     @functools.cached_property
     def snapshot(self) -> Snapshot:
-        return self._run.snapshot()
+        return self.run.snapshot()
+
+    @functools.cached_property
+    def familiarity(self) -> Familiarity | None:
+        return Familiarity.load(self.run.folder, self.snapshot.name)
+
+    @functools.cached_property
+    def _explainer(self) -> "Explainer":
+        from estimators.insight.heat_maps import Explainer
+
+        return Explainer(self.run.settings, self.snapshot)
 
     def _output(self, items: list[Any], output: str) -> np.ndarray:
         if not items:
             raise UserError("There are no images.")
         parts = []
-        for first, chunk, values in self._batches(items, output):
+        for first, chunk, classifier in self._chunks(items):
             for position, failure in chunk.failures.items():
                 [name] = _name(items, first + position).values()
                 raise UserError(f"Cannot read the image {name}: {failure}.")
-            parts.append(values)
+            parts.append(classifier.run(chunk.images, output))
         return np.concatenate(parts)
 
-    def _batches(self, items: list[Any], output: str) -> Iterator[tuple[int, Chunk, np.ndarray]]:
+    def _chunks(self, items: list[Any]) -> Iterator[tuple[int, Chunk, "Classifier"]]:
         first = 0
-        with pixels_of(items, self._run.settings.frame) as chunks:
-            classifier = self._classifier(many=len(items) > MANY_IMAGES)  # while files decode
+        with pixels_of(items, self.run.settings.frame) as chunks:
+            classifier = self.classifier(many=len(items) > MANY_IMAGES)  # while the files decode
             for chunk in chunks:
-                yield first, chunk, classifier.run(chunk.images, output)
+                yield first, chunk, classifier
                 first += len(chunk.images)
-
-    def _classifier(self, many: bool) -> "Classifier":
-        from estimators.inference.classifier import Classifier
-
-        if many not in self._classifiers:
-            self._classifiers[many] = Classifier(self._run.settings, self.snapshot, many=many)
-        return self._classifiers[many]
 
 
 def _name(items: list[Any], index: int) -> Row:

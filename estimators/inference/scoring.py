@@ -1,5 +1,6 @@
 """Scores a run's weights on a data set's test part, covering each example exactly once."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -17,38 +18,81 @@ from input_fns.data import Dataset, Part, Split
 from input_fns.progress import progress
 from model_fns.objective import Verdicts
 
+MAX_PROBABILITIES_KEPT = 50_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:
     summary: dict[str, Any]  # what --json prints
     split: Split
+    positions: np.ndarray  # of its images, in the data set
     verdicts: Verdicts
+    probabilities: np.ndarray | None  # unless there are too many
+
+
+class Scorer:
+    """Some weights, ready for splits. It computes in float32, and a frozen network is cached."""
+
+    def __init__(self, settings: Settings, snapshot: Snapshot) -> None:
+        self.snapshot, self._settings = snapshot, settings
+        self._is_frozen = settings.recipe.approach == "frozen"
+
+    def __enter__(self) -> "Scorer":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if "_classifier" in vars(self):
+            self._classifier.__exit__()
+
+    def logits(self, split: Split) -> Iterator[np.ndarray]:
+        """Calibrated, a batch at a time."""
+        if split and self._is_frozen:
+            with Embedder(self._settings, self.snapshot.weights, "float32") as embedder:
+                split = embedder.embed(split)
+        return self._stream(split, "logits", "Scoring")
+
+    def embeddings(self, split: Split) -> np.ndarray:
+        if len(split.row_shape) == 1:  # they have been taken already
+            return split.take(np.arange(len(split)))
+        return np.concatenate(list(self._stream(split, "embedding", "Remembering")))
+
+    def _stream(self, split: Split, output: str, title: str) -> Iterator[np.ndarray]:
+        if not split:
+            return
+        batches = map(split.take, split.batches(self._classifier.batch_size))
+        with progress(title, len(split)) as advance:
+            for values in self._classifier.stream(batches, output):
+                advance(len(values))
+                yield values
+
+    @functools.cached_property
+    def _classifier(self) -> Classifier:
+        frozen = self._is_frozen
+        return Classifier(self._settings, self.snapshot, many=not frozen, head_only=frozen)
 
 
 def score(run: Run, dataset: Dataset) -> Scores:
-    settings, snapshot, objective = run.settings, run.snapshot(), run.settings.objective
+    with Scorer(run.settings, run.snapshot()) as scorer:
+        return score_with(scorer, run, dataset)
+
+
+def score_with(scorer: Scorer, run: Run, dataset: Dataset) -> Scores:
+    settings, objective = run.settings, run.settings.objective
     own_data = dataset.entries is not None
     if settings.folds and dataset.entries is not None:
         folds = load_folds(run.folder, settings.folds)
-        split = dataset.images.subset(np.flatnonzero(np.isin(dataset.entries, folds.entries)))
+        positions = np.flatnonzero(np.isin(dataset.entries, folds.entries))
         remaining = folds.logits[np.isin(folds.entries, dataset.entries)]
         batches = iter([objective.calibrated(remaining, 1.0)])
     else:
-        split = dataset.part(Part.TEST)
-        batches = logits_of(settings, snapshot, split)
-
-    # Batch by batch, since all the logits of a large set may not fit in memory.
-    nothing = np.zeros((0, len(settings.classes)), np.float32)
-    parts, done = [astuple(objective.judge(nothing, split.labels[:0]))], 0
-    for logits in batches:
-        parts.append(astuple(objective.judge(logits, split.labels[done : done + len(logits)])))
-        done += len(logits)
-    verdicts = Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
-
+        positions = np.flatnonzero(dataset.parts == Part.TEST)
+        batches = scorer.logits(dataset.images.subset(positions))
+    split = dataset.images.subset(positions)
+    verdicts, probabilities = _judged(batches, split, settings)
     summary = {
         "model_dir": str(run.folder),
-        "checkpoint": snapshot.name,
-        "global_step": snapshot.step,
+        "checkpoint": scorer.snapshot.name,
+        "global_step": scorer.snapshot.step,
         "split": dataset.test_name,
         "examples": len(split),
         "seen": 0 if own_data else int(np.sum(dataset.parts == Part.UNUSED)),
@@ -58,22 +102,19 @@ def score(run: Run, dataset: Dataset) -> Scores:
     for line in (of_the_score := caveats(summary)):
         say(line)
     summary["notes"] = [*(settings.notes if own_data else ()), *dataset.notes, *of_the_score]
-    return Scores(summary, split, verdicts)
+    return Scores(summary, split, positions, verdicts, probabilities)
 
 
-def logits_of(settings: Settings, snapshot: Snapshot, split: Split) -> Iterator[np.ndarray]:
-    """Calibrated, in float32, a batch at a time."""
-    if not split:
-        return
-    frozen = settings.recipe.approach == "frozen"
-    if frozen:
-        with Embedder(settings, snapshot.weights, "float32") as embedder:
-            split = embedder.embed(split)
-    with (
-        Classifier(settings, snapshot, many=not frozen, head_only=frozen) as classifier,
-        progress("Scoring", len(split)) as advance,
-    ):
-        batches = map(split.take, split.batches(classifier.batch_size))
-        for logits in classifier.stream(batches, "logits"):
-            advance(len(logits))
-            yield logits
+def _judged(
+    batches: Iterator[np.ndarray], split: Split, settings: Settings
+) -> tuple[Verdicts, np.ndarray | None]:
+    """Batch by batch, since all the logits of a large set may not fit in memory."""
+    objective, nothing = settings.objective, np.zeros((0, len(settings.classes)), np.float32)
+    keeps = len(split) * len(settings.classes) <= MAX_PROBABILITIES_KEPT
+    parts, kept, done = [astuple(objective.judge(nothing, split.labels[:0]))], [nothing], 0
+    for logits in batches:
+        parts.append(astuple(objective.judge(logits, split.labels[done : done + len(logits)])))
+        kept += [objective.probabilities(logits)] if keeps else []
+        done += len(logits)
+    verdicts = Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
+    return verdicts, np.concatenate(kept) if keeps else None

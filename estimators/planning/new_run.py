@@ -22,7 +22,7 @@ from input_fns.pixels.survey import Survey
 from model_fns.architecture import load_architecture
 from model_fns.multi_label import MultiLabel
 from model_fns.objective import Objective
-from model_fns.recipe import Task
+from model_fns.recipe import Recipe, Task
 
 NOT_SAVED = ("model_dir", "json", "trials", "space")  # flags that say nothing of the run itself
 
@@ -62,29 +62,7 @@ class NewRun:
             recipe = make_recipe(task)
             if self._parent:
                 recipe = recipe.with_network_of(self._parent.settings.recipe)
-            return Settings(
-                model=model,
-                dataset=options.get("dataset", "mnist"),
-                data_dir=options.get("data_dir"),
-                fingerprint=dataset.fingerprint(),
-                classes=dataset.classes,
-                frame=dataset.frame,
-                train_examples=int(np.sum(dataset.parts == Part.TRAIN)),
-                recipe_name=recipe_name,
-                recipe=recipe,
-                seed=options.get("seed", 0),
-                precision=machine.choose_precision(options.get("precision", "auto")),
-                patience=options.get("patience"),
-                checkpoint_steps=options.get("checkpoint_steps"),
-                warm_start_from=options.get("warm_start_from"),
-                group_by=options.get("group_by"),
-                label_column=options.get("label_column"),
-                multi_label=options.get("multi_label"),
-                min_recall=options.get("min_recall"),
-                objective=objective,
-                notes=tuple(self._data.notes),
-                flags={name: value for name, value in options.items() if name not in NOT_SAVED},
-            )
+            return self._settings(model, recipe_name, recipe, dataset, objective)
 
         settings = settings_for(task)
         settings.wanted_recall()  # to refuse an unknown class at once
@@ -96,6 +74,14 @@ class NewRun:
         settings = with_hardware(override(settings, options), self._job)
         folder = folder or default_folder(model, settings.dataset, settings.data_dir)
         return Plan(Run(folder, settings), record, dataset)
+
+    def uncut(self, model: str) -> tuple[Settings, Dataset]:
+        """Every image as its owner split it, and settings that look at it as a run would."""
+        dataset = self._data.load(self._frame(model, None), adapt=True)
+        task = task_for(len(dataset.images), dataset)
+        recipe = load_architecture(model).recipes["fast"](task)
+        objective = MultiLabel() if task.multi_label else Objective()
+        return self._settings(model, "fast", recipe, dataset, objective), dataset
 
     def with_folds(self, plan: Plan) -> Plan:
         """Under --folds, the model that was chosen is scored on every image, and trained on all."""
@@ -124,6 +110,34 @@ class NewRun:
         if not self._orientation:
             self._orientation = measure_orientation(settings, dataset.part(Part.TRAIN))
         return Orientation(wanted or self._orientation.mirror, self._orientation.turns)
+
+    def _settings(
+        self, model: str, recipe_name: str, recipe: Recipe, dataset: Dataset, objective: Objective
+    ) -> Settings:
+        options = self.options
+        return Settings(
+            model=model,
+            dataset=options.get("dataset", "mnist"),
+            data_dir=options.get("data_dir"),
+            fingerprint=dataset.fingerprint(),
+            classes=dataset.classes,
+            frame=dataset.frame,
+            train_examples=int(np.sum(dataset.parts == Part.TRAIN)),
+            recipe_name=recipe_name,
+            recipe=recipe,
+            seed=options.get("seed", 0),
+            precision=machine.choose_precision(options.get("precision", "auto")),
+            patience=options.get("patience"),
+            checkpoint_steps=options.get("checkpoint_steps"),
+            warm_start_from=options.get("warm_start_from"),
+            group_by=options.get("group_by"),
+            label_column=options.get("label_column"),
+            multi_label=options.get("multi_label"),
+            min_recall=options.get("min_recall"),
+            objective=objective,
+            notes=tuple(self._data.notes),
+            flags={name: value for name, value in options.items() if name not in NOT_SAVED},
+        )
 
     def _choose_objective(self, dataset: Dataset) -> Objective:
         if dataset.images.labels.ndim == 2:

@@ -59,7 +59,7 @@ def load_standard(name: str, data_dir: str | None) -> Dataset:
 def with_remarks(dataset: Dataset, listing: Listing) -> Dataset:
     for note in listing.notes:
         dataset = _noted(dataset, note)
-    if problems := dataset.unreadable:
+    if problems := [str(problem) for problem in dataset.unreadable]:
         dataset = _noted(dataset, f"Leaving out {len(problems):,} unreadable file(s).", problems)
     return dataset
 

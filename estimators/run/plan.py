@@ -30,6 +30,8 @@ class Plan:
     dataset: Dataset  # the record's images, in their splits
     saved: Settings | None = None  # what the directory held when the plan was made
     name: str = ""  # if it is only a trial or a fold, on the way to another run
+    began: float | None = None  # when the command did, by `time.monotonic`
+
     # What planning has done already.
     start: Start | None = None
     trained: Path | None = None  # a trial that is this very run, finished

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,10 @@ class ControlHook(tf.estimator.SessionRunHook):
         stop: StopRequest,
         cluster: Cluster,
         validation: Validation | None,  # only the chief has one
+        after_saving: Callable[[], None] = lambda: None,
     ) -> None:
         self._run, self._history, self._stop, self._cluster = run, history, stop, cluster
-        self._validation = validation
+        self._validation, self._after_saving = validation, after_saving
         self._next_save = time.monotonic() + SECONDS_BETWEEN_SAVES
         self.step = start
 
@@ -98,5 +100,6 @@ class ControlHook(tf.estimator.SessionRunHook):
             raise Diverged(self.step, self._run.settings.recipe.learning_rate)
         self._history.save()  # first, as a history that runs ahead can be rewound
         self._run.checkpoints.write(LATEST, weights)
+        self._after_saving()
         now = time.monotonic()
         self._next_save = now + max(SECONDS_BETWEEN_SAVES, (now - began) / MAX_SHARE_SPENT_SAVING)

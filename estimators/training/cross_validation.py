@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from estimators.console import Interrupted, command_line, indented, say
-from estimators.inference.scoring import logits_of
+from estimators.inference.scoring import Scorer
 from estimators.run.directory import Run, saved_settings
 from estimators.run.folds import HeldOut, fold_file, save_fold
 from estimators.run.plan import Plan
@@ -66,6 +66,6 @@ def _by_a_run(
         raise Interrupted(
             stop.signal, f"Stopped and saved in a fold. To resume:\n  {resume}"
         ) from None
-    snapshot = run.snapshot()
-    logits = np.concatenate(list(logits_of(settings, snapshot, dataset.part(Part.TEST))))
-    return logits, snapshot.temperature
+    with Scorer(settings, run.snapshot()) as scorer:
+        logits = np.concatenate(list(scorer.logits(dataset.part(Part.TEST))))
+    return logits, scorer.snapshot.temperature

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimators.console import say
-from estimators.inference.scoring import logits_of
+from estimators.inference.scoring import Scorer
 from estimators.run.directory import Run
 from estimators.run.files import exclusive
 from estimators.run.folds import load_folds
@@ -72,7 +72,8 @@ def _held_out(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
         folds = load_folds(run.folder, settings.folds)
         return folds.logits, plan.record.labels[folds.entries]
     snapshot, validation = run.snapshot(quietly=True), plan.dataset.part(Part.VAL)
-    logits, labels = list(logits_of(settings, snapshot, validation)), [validation.labels]
+    with Scorer(settings, snapshot) as scorer:
+        logits, labels = list(scorer.logits(validation)), [validation.labels]
     if settings.recipe.approach == "frozen" and not settings.warm_start_from:
         start = plan.start or make_start(run, plan.dataset, fit_a_head=True)
         assert start.head and start.held_out

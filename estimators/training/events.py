@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +14,7 @@ from input_fns.labels import differ, texts_of
 from input_fns.pixels.colour import to_image
 
 v1 = tf.compat.v1
-SAMPLES, COLUMNS, TILE = 12, 4, 84
+SAMPLES, COLUMNS, TILE, FONT_SIZE = 9, 3, 168, 26  # TensorBoard shrinks the sheet to 330 pixels
 
 
 class Events:
@@ -33,6 +34,7 @@ class Events:
         for node in outline.node:
             if node.op == "Const" and len(node.attr["value"].tensor.tensor_content) > 1024:
                 node.attr["value"].tensor.ClearField("tensor_content")
+        _move_variables_to_their_layers(outline)
         self._writer.add_event(v1.Event(graph_def=outline.SerializeToString()))
 
     def add_samples(
@@ -48,11 +50,22 @@ class Events:
         self._writer.flush()
 
 
+def _move_variables_to_their_layers(graph: Any) -> None:
+    """TensorBoard sets a group aside as auxiliary if many edges lead into it from outside."""
+    variables = {node.name for node in graph.node if node.op == "VarHandleOp"}
+    kept = [node for node in graph.node if node.name not in variables]
+    for node in kept:
+        if read := [name for name in node.input if name in variables]:
+            node.attr["variable"].s = read[0].encode()
+            node.input[:] = [name for name in node.input if name not in variables]
+    graph.CopyFrom(v1.GraphDef(node=kept))
+
+
 def _contact_sheet(split: Split, predicted: np.ndarray, classes: Sequence[str]) -> Image.Image:
     """Up to half mistakes, each image above its predicted and true labels."""
     wrong = differ(predicted, split.labels)
     rows = np.append(np.flatnonzero(wrong)[: SAMPLES // 2], np.flatnonzero(~wrong))[:SAMPLES]
-    cell_width, cell_height = TILE + 16, TILE + 32
+    cell_width, cell_height = TILE + 16, TILE + 70
     size = (COLUMNS * cell_width, -(-len(rows) // COLUMNS) * cell_height)
     sheet = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(sheet)
@@ -62,10 +75,10 @@ def _contact_sheet(split: Split, predicted: np.ndarray, classes: Sequence[str]) 
         left, top = position % COLUMNS * cell_width, position // COLUMNS * cell_height
         sheet.paste(to_image(pixels).resize((TILE, TILE), Image.Resampling.NEAREST), (left, top))
         guess, truth = (
-            text[:11] for text in texts_of(np.stack([predicted[row], split.labels[row]]), names)
+            text[:10] for text in texts_of(np.stack([predicted[row], split.labels[row]]), names)
         )
         colour = "firebrick" if wrong[row] else "darkgreen"
         pen.text(
-            (left, top + TILE), f"predicted {guess}\ntrue {truth}", colour, spacing=1, font_size=11
+            (left, top + TILE), f"got {guess}\nis {truth}", colour, spacing=2, font_size=FONT_SIZE
         )
     return sheet

@@ -10,6 +10,7 @@ import tensorflow as tf
 from estimators import machine
 from estimators.console import Interrupted, UserError, command_line, say
 from estimators.run.checkpoints import FROZEN, LATEST
+from estimators.run.clock import Clock
 from estimators.run.directory import Run, saved_settings
 from estimators.run.files import ReadOnly, exclusive, plain_path
 from estimators.run.history import History, Validated
@@ -70,9 +71,11 @@ def _lead(plan: Plan, start: Start | None, cluster: Cluster, should_prune: Prune
     finished = run.ends_at(step, history) and not unvalidated
     if settings != plan.saved or not finished:
         run.save(plan.record, files.folder if files else None)
+    clock = Clock(run.folder, plan.began)
     adopts = plan.trained and not cluster.others  # else the others are waiting to train
     if plan.trained and adopts:
         run.adopt(plan.trained)
+        clock.save()
     if plan.workspace:
         shutil.rmtree(plan.workspace, ignore_errors=True)
     if settings.recipe.approach == "frozen" and not (step and run.checkpoints.read(FROZEN, 0)):
@@ -106,7 +109,7 @@ def _lead(plan: Plan, start: Start | None, cluster: Cluster, should_prune: Prune
             None if cluster.others else stop,  # workers stop only together, after a step
             should_prune,
         )
-        control = ControlHook(run, step, history, stop, cluster, validation)
+        control = ControlHook(run, step, history, stop, cluster, validation, clock.save)
         with contextlib.suppress(Abandoned):
             if unvalidated:
                 validation.validate(step)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,13 @@ MAX_MERGED_IMAGES = 64
 class Batcher:
     """A lone request starts at once: there is no waiting for company."""
 
-    def __init__(self, model: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(self, model: Callable[[np.ndarray], Any]) -> None:
         self._model, self._thread = model, ThreadPoolExecutor(1)
-        self._waiting: list[tuple[np.ndarray, asyncio.Future[np.ndarray]]] = []
+        self._waiting: list[tuple[np.ndarray, asyncio.Future[Any]]] = []
         self._worker: asyncio.Task[None] | None = None
 
-    async def predict(self, images: np.ndarray) -> np.ndarray:
+    async def predict(self, images: np.ndarray) -> Any:
+        """The part of the model's array or list that is about these images."""
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append((images, answer))
         if not self._worker or self._worker.done():

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,12 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from estimators.run.settings import Settings
+from estimators.inference.model import Answer, Model
 from estimators.web import protocol
 from estimators.web.batcher import Batcher
+from estimators.web.pages import picture_url, source_of
 from estimators.web.protocol import MAX_BODY_BYTES, Refused
 
-PAGE = Path(__file__).with_name("try.html")
 PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "img-src blob: data:; connect-src 'self'"
@@ -31,17 +30,19 @@ SECONDS_TO_FINISH_A_BODY = 5  # once the server is stopping
 SECONDS_TO_STOP = 30  # by when every upload has had its answer
 
 
-def make_app(
-    name: str,
-    settings: Settings,
-    checkpoint: str,
-    model: Callable[[np.ndarray], np.ndarray],
-    stopping: Callable[[], bool],
-) -> FastAPI:
-    app = FastAPI(openapi_url=None)
-    frame, classes = settings.frame, settings.classes
-    batcher, decoders = Batcher(model), ThreadPoolExecutor(2)
-    model(np.zeros((1, *frame.shape), np.uint8))  # the first call compiles the graph
+def make_app(name: str, model: Model, stopping: Callable[[], bool]) -> FastAPI:
+    app, settings, checkpoint = FastAPI(openapi_url=None), model.run.settings, model.snapshot.name
+    frame, classes, classifier = settings.frame, settings.classes, model.classifier()
+    decoders, explainers = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
+
+    def answer_all(images: np.ndarray) -> list[Answer]:
+        judged = zip(images, *model.judge(images, classifier), strict=True)
+        return [Answer({}, *one) for one in judged]
+
+    batcher, upload_batcher = Batcher(classifier.run), Batcher(answer_all)
+    blank = np.zeros((1, *frame.shape), np.uint8)
+    classifier.run(blank)  # the first calls compile the graph
+    answer_all(blank)
 
     def check_model(request: Request) -> None:
         asked, version = request.path_params["name"], request.path_params.get("version")
@@ -65,13 +66,21 @@ def make_app(
         async with _limited(request, stopping).form(max_files=1, max_fields=16) as form:
             if not isinstance(file := form.get("file"), UploadFile):
                 raise Refused("Send the image as the form field 'file': curl -F file=@image.png")
-            image = await in_background(protocol.decode_file, await file.read())
-        [probabilities] = await batcher.predict(image[None])
-        top = [
-            {"label": classes[label], "probability": probabilities[label]}
-            for label in np.argsort(-probabilities, kind="stable")[:10]
-        ]
-        return _json(top[0] | {"top": top, "checkpoint": checkpoint})
+            content, explains = await file.read(), form.get("explain") not in (None, "", "0")
+        image = await in_background(protocol.decode_file, content)
+        [answer] = await upload_batcher.predict(image[None])
+        given, top = model.rows(answer), model.rows(answer, top_k=10)
+        result = given[0] | {
+            "labels": [row["label"] for row in given if row["label"] is not None],
+            "top": [{key: row[key] for key in ("label", "probability")} for row in top],
+            "checkpoint": checkpoint,
+        }
+        if explains:
+            pictures = await asyncio.wrap_future(
+                explainers.submit(model.explained, content, answer)
+            )
+            result["picture"], result["heat_map"] = map(picture_url, pictures)
+        return _json(result)
 
     async def status(request: Request) -> Response:
         check_model(request)
@@ -86,7 +95,7 @@ def make_app(
         return _json({"status": "ok"} | about)
 
     async def page(request: Request) -> Response:
-        return HTMLResponse(PAGE.read_bytes(), headers={"Content-Security-Policy": PAGE_POLICY})
+        return HTMLResponse(source_of("try.html"), headers={"Content-Security-Policy": PAGE_POLICY})
 
     for base in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
         app.add_route(f"{base}:predict", predict, ["POST"])

@@ -12,7 +12,9 @@ from input_fns.layouts.listing import (
     NO_LABEL,
     Hints,
     Listing,
+    Problem,
     clean,
+    in_words,
     joined,
     parts_of,
     some_of,
@@ -36,7 +38,7 @@ def settle(listing: Listing, hints: Hints) -> Listing:
         listing.multi_label = several if hints.multi_label is None else hints.multi_label
         _refuse_impossible_classes(listing)
     if several and not listing.multi_label:
-        _rename(listing, {label: ";".join(parts_of(label)) for label in set(listing.labels)})
+        _rename(listing, {label: in_words(label) for label in set(listing.labels)})
     return _without_unlabelled(listing, hints)
 
 
@@ -53,7 +55,7 @@ def _set_placeholders_aside(listing: Listing) -> None:
         labels = {listing.labels[row] for row in rows}
         if len(labels) != 1 or len(rows) < 2:
             continue
-        label = ";".join(parts_of(labels.pop()))
+        label = in_words(labels.pop())
         # Someone who has filed images in a folder with a class's name means it.
         filed = bool(listing.paths) and label in map(clean, Path(listing.paths[rows[0]]).parts)
         if not filed or not any(map(str.isalpha, label)):
@@ -118,5 +120,5 @@ def _without_unlabelled(listing: Listing, hints: Hints) -> Listing:
             listing.set_aside(rows, f"Not using {len(rows):,} image(s) that have no label.")
         return listing
     names = [listing.paths[row] if listing.paths else f"image {row:,}" for row in rows]
-    listing.unreadable += [f"{name}: it has no label" for name in names]
+    listing.unreadable += [Problem(name, "", "it has no label") for name in names]
     return listing.subset([row for row, label in enumerate(listing.labels) if label not in blank])

@@ -25,6 +25,18 @@ class Hints:
     model_is_multi_label: bool = False
 
 
+@dataclass(frozen=True)
+class Problem:
+    """An image that cannot be used."""
+
+    path: str
+    label: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
 @dataclass
 class Listing:
     """One entry an image in `labels`, `splits` and `groups`, and in `paths` or `arrays`."""
@@ -42,7 +54,7 @@ class Listing:
     why_unused: str = "not part of this layout"  # of any other file
     # Rows that no new run takes. A run that has recorded them goes on with them.
     aside: set[int] = field(default_factory=set)
-    unreadable: list[str] = field(default_factory=list)  # "path: reason"
+    unreadable: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add(self, paths: list[str], labels: list[str], split: str, group: str = "") -> None:
@@ -82,6 +94,10 @@ class Listing:
 
 def parts_of(label: str) -> list[str]:
     return [name for name in label.split(JOIN) if name]
+
+
+def in_words(label: str) -> str:
+    return ";".join(parts_of(label))
 
 
 def joined(names: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from PIL import Image, ImageOps
 from input_fns import DataError
 from input_fns.layouts.arrays.pieces import as_images
 from input_fns.layouts.tree import Tree
-from input_fns.pixels.colour import plain
+from input_fns.pixels.colour import plain, to_image
 from input_fns.pixels.decode import Picture, Unreadable, from_array, opened, read_picture
 from input_fns.pixels.decode_many import Chunk, decode_many
 from input_fns.pixels.facts import FACTS
@@ -105,6 +106,14 @@ def _fit_chunk(items: list[Any], frame: Frame) -> Chunk:
         except Unreadable as error:
             chunk.failures[position] = error
     return chunk
+
+
+def picture_to_show(item: Any, pixels: np.ndarray, frame: Frame, side: int) -> Image.Image:
+    """What a model saw of an image, in the image's own shape and detail where it saw all of it."""
+    image = to_image(pixels)
+    if frame.fit == "whole":
+        image = picture_of(item, replace(frame, height=side, width=side)).image
+    return ImageOps.contain(image, (side, side), Image.Resampling.BICUBIC)
 
 
 def picture_of(item: Any, frame: Frame) -> Picture:

@@ -34,14 +34,14 @@ def summarize(
 
 def summarize_several(
     predicted: np.ndarray,
-    probabilities: np.ndarray,
+    scores: np.ndarray,
     labels: np.ndarray,
     groups: np.ndarray,
     classes: tuple[str, ...],
 ) -> dict[str, Any]:
     """The same for rows of 0 and 1. An image is right if all its labels are."""
     rows = _by_class(classes, labels.sum(0), predicted.sum(0), (labels & predicted).sum(0))
-    for row, precision in zip(rows, average_precisions(probabilities, labels), strict=True):
+    for row, precision in zip(rows, average_precisions(scores, labels), strict=True):
         row["average_precision"] = precision
     if not (tested := [row for row in rows if row["examples"]]):
         return dict.fromkeys([*FIGURES, "mean_average_precision"]) | {"classes": rows}

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 import requests
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
 
 import estimators
@@ -164,22 +164,89 @@ def test_any_json_is_images_or_a_refusal(key, value):
         assert images.dtype == np.uint8 and images.shape == (1, *frame.shape)
 
 
-def test_drawing_and_choosing_a_digit_in_a_browser(url, browser):
-    def answer_becomes(label):
-        return WebDriverWait(browser, 10).until(
-            lambda b: b.find_element("id", "answer").text == label
-        )
-
-    browser.get(url)
-    WebDriverWait(browser, 10).until(lambda b: "Draw" in b.find_element("id", "hint").text)
-    pen = ActionChains(browser, duration=10)
-    pen.move_to_element_with_offset(browser.find_element("id", "canvas"), -90, -100)
-    pen.click_and_hold().move_by_offset(110, 0).move_by_offset(-70, 170).release().perform()
-    assert answer_becomes("7")
-    as_supplied(IMAGES[1]).save("digit.jpg")
-    browser.find_element("id", "file").send_keys(str(Path("digit.jpg").resolve()))
-    assert answer_becomes(str(LABELS[1]))
-    loaded = browser.execute_script(
-        "return performance.getEntriesByType('resource').map(r => r.name)"
+def answers_on(browser):
+    """Each card's name and answer, once no request is under way."""
+    ready = (
+        "return document.querySelector('.answer') && !document.querySelector('[aria-busy=true]')"
     )
+    WebDriverWait(browser, 20, 0.02).until(lambda _: browser.execute_script(ready))
+    cards = browser.find_elements("css selector", "#results figure")
+    return [tuple(c.find_element("class name", n).text for n in ("name", "answer")) for c in cards]
+
+
+@pytest.fixture
+def page(url, browser):
+    browser.get(url)
+    WebDriverWait(browser, 10, 0.02).until(lambda b: "Draw" in b.find_element("id", "hint").text)
+    return browser
+
+
+def test_picking_and_dropping_in_any_order(url, page):
+    def pick(name):
+        page.find_element("id", "file").send_keys(str(Path(name).resolve()))
+
+    def drop(*names):
+        data = {
+            "items": [],
+            "files": [str(Path(n).resolve()) for n in names],
+            "dragOperationsMask": 1,
+        }
+        for kind in ("dragEnter", "dragOver", "drop"):
+            page.execute_cdp_cmd(
+                "Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 60, "data": data}
+            )
+
+    pillow_heif.register_heif_opener()
+    names = ["7.jpg", "2.heic", "1.tif"]
+    for name, image in zip(names, IMAGES):
+        as_supplied(image).save(name)
+    as_supplied(IMAGES[3]).resize((7000, 7000)).save("0.png", compress_level=1)
+    Path("notes.png").write_text("no")
+
+    pick("7.jpg")
+    assert answers_on(page) == [("7.jpg", "7")]
+    drop(*names[1:], "notes.png")
+    assert answers_on(page) == [("2.heic", "2"), ("1.tif", "1"), ("notes.png", "")]
+    assert "not an image" in page.find_element("id", "results").text
+    assert page.execute_script("return [...document.images].map(i => i.naturalWidth)") == [512] * 4
+    pick("7.jpg")
+    assert answers_on(page) == [("7.jpg", "7")]
+    pick("0.png")
+    assert "Classifying" in page.find_element("id", "results").text
+    pick("1.tif")
+    requests.post(f"{url}/predict", files={"file": Path("0.png").read_bytes()})  # it has had time
+    assert answers_on(page) == [("1.tif", "1")]
+    loaded = page.execute_script("return performance.getEntriesByType('resource').map(r => r.name)")
     assert loaded and all(name.startswith(url) for name in loaded)
+
+
+def test_drawing_by_touch_small_with_a_second_finger_and_clear(page):
+    def touch(kind, *points):
+        fingers = [{"x": x, "y": y, "id": n} for n, (x, y) in enumerate(points)]
+        page.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    def ink():
+        pixels = (
+            "document.getElementById('canvas').getContext('2d').getImageData(0, 0, 280, 280).data"
+        )
+        return page.execute_script(f"return {pixels}.filter(value => value < 128).length / 3")
+
+    canvas, clear = (page.find_element("id", name).rect for name in ("canvas", "clear"))
+    corner = np.array([canvas["x"], canvas["y"]], float)
+    angles = np.linspace(0, 2 * np.pi, 14)
+    zero = (corner + 60 + np.stack([11 * np.sin(angles), 16 * np.cos(angles)], 1)).tolist()
+    touch("touchStart", zero[0])
+    touch("touchStart", zero[0], (corner + 200).tolist())
+    for number, point in enumerate(zero):
+        touch("touchMove", point, (corner + 200 + 4 * number).tolist())
+    touch("touchEnd")
+    assert answers_on(page) == [("Your drawing", "0")] and ink() < 500
+
+    touch("touchStart", (corner + 20).tolist())
+    for step in (80, 160, 250):
+        touch("touchMove", (corner + step).tolist())
+    touch("touchEnd")
+    touch("touchStart", (clear["x"] + 10, clear["y"] + 10))
+    touch("touchEnd")
+    WebDriverWait(page, 5, 0.02).until(lambda _: ink() == 0)
+    assert page.find_element("id", "results").text == ""

@@ -1,5 +1,6 @@
 """evaluate, predict, report and export."""
 
+import base64
 import csv
 import io
 import json
@@ -96,7 +97,24 @@ def test_the_report_shows_the_score_and_loads_nothing(cli, copied_run, browser):
     assert f"{score['accuracy']:.1%}" in browser.find_element("tag name", "body").text
     every = "return [...document.querySelectorAll(arguments[0])].map(e => %s)"
     assert sum(browser.execute_script(every % "+e.textContent", ".matrix td")) == 10_000
-    assert browser.execute_script(every % "e.naturalWidth > 0", "img") == [True] * 41
+    assert browser.execute_script(every % "e.naturalWidth > 0", "img") == [True] * 80
+    wrong = round((1 - score["accuracy"]) * 10_000)
+    assert f"40 of {wrong} are shown" in browser.find_element("tag name", "body").text
+    link = browser.find_element("id", "all-mistakes").get_attribute("href")
+    assert base64.b64decode(link.partition(",")[2]).count(b"\n") == 1 + wrong
+
+    phone = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    dark = {"features": [{"name": "prefers-color-scheme", "value": "dark"}]}
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", dark)
+    assert (
+        max(browser.execute_script(every % "e.getBoundingClientRect().right", ".matrix td")) < 390
+    )
+    assert min(browser.execute_script(every % "e.getBoundingClientRect().height", "svg text")) > 10
+    assert browser.execute_script(every % "getComputedStyle(e).color", "h1") == [
+        "rgb(230, 233, 238)"
+    ]
+    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
 

@@ -40,7 +40,7 @@ def test_unreadable_files_are_listed_and_left_out(clean):
     Path("data/red/link.png").symlink_to("nowhere")
     for dataset in (load("data"), load("data")):  # decoded, then cached
         assert dataset.fingerprint() == clean
-        assert [Path(p.split(":")[0]).name for p in dataset.unreadable] == ["empty.png", "link.png"]
+        assert [Path(p.path).name for p in dataset.unreadable] == ["empty.png", "link.png"]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_an_unreadable_folder_is_listed(clean, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", refusing)
     dataset = load("data")
-    assert dataset.fingerprint() == clean and "locked" in dataset.unreadable[0]
+    assert dataset.fingerprint() == clean and "locked" in dataset.unreadable[0].path
 
 
 def test_each_form_of_npz_gives_the_folders_result(rows, clean):

@@ -106,7 +106,7 @@ def test_rows_without_a_file_or_a_label_are_listed(rows, clean):
     Path("data/labels.csv").write_bytes(table()([*rows, ("extra.png", ""), ("red/000.png", "red")]))
     dataset = load("data/labels.csv")
     assert dataset.fingerprint() == clean
-    assert "no such file" in dataset.unreadable[0] and "no label" in dataset.unreadable[1]
+    assert "no such file" in str(dataset.unreadable[0]) and "no label" in str(dataset.unreadable[1])
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ MEASUREMENTS = re.compile(
 )
 YES = re.compile(r"(?i)1([.,]0*)?(e\+0+)?|true|yes|x")
 NO = re.compile(r"(?i)0([.,]0*)?(e\+0+)?|false|no|")
+ESCAPED = re.compile(r"^'(?=[-=+@])")  # as we write a label that could pass for a formula
 FEW_STRAY_CELLS = 0.05
 UNLABELLED = "unlabeled"  # Roboflow's column for images that nobody has labelled
 
@@ -31,14 +32,16 @@ class Columns:
 
     def labels_of(self, sheet: Sheet) -> list[str]:
         if len(self.labels) < 2:
-            return list(sheet.columns[self.labels[0]]) if self.labels else [""] * len(sheet.lines)
+            cells = sheet.columns[self.labels[0]] if self.labels else [""] * len(sheet.lines)
+            label_of = {cell: ESCAPED.sub("", cell) for cell in set(cells)}
+            return [label_of[cell] for cell in cells]
         names = [sheet.header[c] if sheet.header else str(n) for n, c in enumerate(self.labels)]
         rows = list(zip(*(sheet.columns[column] for column in self.labels), strict=True))
-        label_of = {}
+        labels_by_row = {}
         for row in set(rows):
             given = [name for name, cell in zip(names, row, strict=True) if YES.fullmatch(cell)]
-            label_of[row] = "" if UNLABELLED in map(heading, given) else joined(given)
-        return [label_of[row] for row in rows]
+            labels_by_row[row] = "" if UNLABELLED in map(heading, given) else joined(given)
+        return [labels_by_row[row] for row in rows]
 
 
 def find_columns(sheet: Sheet, hints: Hints, likely_classes: set[str]) -> Columns:

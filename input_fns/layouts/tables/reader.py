@@ -8,7 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from input_fns import DataError
-from input_fns.layouts.listing import BY_FOLDER, Hints, Listing, clean, joined, parts_of
+from input_fns.layouts.listing import (
+    BY_FOLDER,
+    Hints,
+    Listing,
+    Problem,
+    clean,
+    in_words,
+    joined,
+    parts_of,
+)
 from input_fns.layouts.split_names import SPLIT_NAMES, split_folders, split_named_in
 from input_fns.layouts.tables.columns import Columns, find_columns
 from input_fns.layouts.tables.file_index import FileIndex
@@ -129,7 +138,9 @@ def _add_rows(
                 raise DataError(
                     f"{where}: '{cell}' could be {found[0]} or {found[1]}. Give its path."
                 )
-            listing.unreadable.append(f"{cell} ({where}): there is no such file")
+            listing.unreadable.append(
+                Problem(cell, in_words(label), f"there is no such file ({where})")
+            )
             continue
         row = first_rows.setdefault((found[0], split), len(listing.paths))
         if row < len(listing.paths):
@@ -154,7 +165,7 @@ def _both(first: str, second: str, hints: Hints, sheet: Sheet, line: int, cell: 
     if first == second or not first or not second:
         return first or second
     if not hints.multi_label and not hints.model_is_multi_label:
-        earlier, later = (";".join(parts_of(label)) for label in (first, second))
+        earlier, later = in_words(first), in_words(second)
         raise DataError(
             f"{sheet.path}, line {line}: {cell} is '{later}', but '{earlier}' further up. If an "
             "image can have several labels, pass --multi_label. If not, remove one of the rows."

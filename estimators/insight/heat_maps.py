@@ -1,0 +1,86 @@
+"""Shows where in an image a network found its reasons for a class.
+
+At each of the network's resolutions, a place's share is its features times their gradient, as in
+HiResCAM (Draelos and Carin, 2020). The resolutions are averaged, as in LayerCAM (Jiang et al.).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from estimators.inference.classifier import Classifier
+from estimators.run.directory import Snapshot
+from estimators.run.settings import Settings
+from input_fns.splits.alignment import resampling
+
+ENDS_OF_BLOCKS = ("Relu", "AddV2", "Mul")
+MIN_SIDE, BLUR = 3, 1 / 12  # of a map; and as a share of the image
+HOT, DIMMED = np.array([255, 70, 0]), 0.55
+
+
+class Explainer:
+    def __init__(self, settings: Settings, snapshot: Snapshot) -> None:
+        self._settings = replace(settings, recipe=settings.recipe.with_one_view())
+        self._network = Classifier(self._settings, snapshot, portable=True)
+        logits = self._network.outputs["logits"]
+        with logits.graph.as_default():
+            self._directions = tf.compat.v1.placeholder(tf.float32, logits.shape)
+            self._shares = _shares(logits, self._directions)
+
+    def close(self) -> None:
+        self._network.__exit__()
+
+    def heat(self, images: np.ndarray, labels: list[int]) -> np.ndarray:
+        """For each image and a class of it, a map from 0 to 1 of the image's size."""
+        directions = np.eye(len(self._settings.classes), dtype=np.float32)[labels]
+        if not self._settings.objective.multi_label:  # what speaks for every class speaks for none
+            directions -= 1 / directions.shape[1]
+        heat, size = np.zeros(images.shape[:3], np.float32), self._network.batch_size
+        for start in range(0, len(images), size):
+            part, seen = slice(start, start + size), self._seen_part(heat)
+            feeds = {self._directions: directions[part]}
+            for shares in self._network.compute(self._shares, images[part], feeds):
+                seen[part] += _spread_over(shares, *seen.shape[1:])
+        heat = np.maximum(heat, 0)
+        return heat / (heat.max((1, 2), keepdims=True) + 1e-20)
+
+    def _seen_part(self, heat: np.ndarray) -> np.ndarray:
+        side, (_, height, width) = self._settings.recipe.crop, heat.shape
+        if not side or side >= min(height, width):
+            return heat
+        top, left = (height - side) // 2, (width - side) // 2
+        return heat[:, top : top + side, left : left + side]
+
+
+def overlay(picture: Image.Image, heat: np.ndarray) -> Image.Image:
+    """The picture, dimmed but for a glow where the heat is."""
+    strength = Image.fromarray(heat).resize(picture.size, Image.Resampling.BICUBIC)
+    share = np.clip(np.asarray(strength), 0, 1)[..., None] ** 1.5
+    pixels = np.asarray(picture.convert("RGB")) * (DIMMED + (1 - DIMMED) * share)
+    return Image.fromarray((pixels * (1 - 0.55 * share) + HOT * 0.55 * share).astype(np.uint8))
+
+
+def _shares(logits: tf.Tensor, directions: tf.Tensor) -> list[tf.Tensor]:
+    """It takes the last block of each resolution, so it needs no help from the architecture."""
+    operations = logits.graph.get_operations()
+    outputs = [op.outputs[0] for op in operations if op.type in ENDS_OF_BLOCKS]
+    maps = [x for x in outputs if x.shape.rank == 4 and x.shape[0] is None and x.shape[3] > 4]
+    by_size = {tuple(x.shape[1:3]): x for x in maps if max(x.shape[1:3]) >= MIN_SIDE}
+    maps = list(by_size.values()) or [x for x in outputs if x.shape.rank == 4][:1]
+    gradients = tf.gradients(logits, maps, directions, unconnected_gradients="zero")
+    return [
+        tf.reduce_sum(gradient * (x - tf.reduce_mean(x, [1, 2], keepdims=True)), axis=3)
+        for x, gradient in zip(maps, gradients, strict=True)
+    ]
+
+
+def _spread_over(shares: np.ndarray, height: int, width: int) -> np.ndarray:
+    """A smooth map at the image's size, with the same sum whatever its own size was."""
+    _, rows, columns = shares.shape
+    reach = BLUR * np.sqrt(rows * columns)
+    down, across = (
+        resampling(*sides, max(1.0, reach)) for sides in ((rows, height), (columns, width))
+    )
+    return down @ shares @ across.T * (rows * columns)
