@@ -50,7 +50,8 @@ def predict(model_dir: Place, paths: Any, **options: Any) -> list[dict[str, Any]
     """Rows of `path` or `index`, with `label`, `probability` and `unfamiliar`, or `error`."""
     from estimators.commands import predict as command
 
-    return list(command.predict(paths, flags.check("predict", options | {"model_dir": model_dir})))
+    options |= {"model_dir": model_dir, "json": True}
+    return list(command.predict(paths, flags.check("predict", options)))
 
 
 def embeddings(model_dir: Place, images: Any) -> "np.ndarray":

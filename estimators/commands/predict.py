@@ -34,7 +34,11 @@ def predict(images: Any, options: Options) -> Generator[Row, None, None]:
     if sorted_to and not all(isinstance(item, str) for item in items):
         raise UserError("sort_into copies files, so it needs their paths.")
     sorter, map_names = Sorter(sorted_to, run.settings.classes) if sorted_to else None, set[str]()
-    with Model(run) as model, contextlib.closing(model.answers(items)) as answers:
+    tells_unfamiliar = bool(sorter or options.get("json"))  # which the CSV has no column for
+    with (
+        Model(run, tells_unfamiliar=tells_unfamiliar) as model,
+        contextlib.closing(model.answers(items)) as answers,
+    ):
         if sorter and not model.familiarity:
             resume = command_line(model_dir=run.folder)
             say(f"This run cannot tell unfamiliar images yet. To let it, run: {resume}")

@@ -13,6 +13,7 @@ import tensorflow as tf
 from estimators import machine
 from estimators.console import UserError
 from estimators.inference.freezing import FrozenGraph, freeze
+from estimators.inference.maps import inner_maps, textures
 from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
 from model_fns.architecture import load_architecture
@@ -55,6 +56,8 @@ class Classifier:
             self.outputs: dict[str, tf.Tensor] = spec.predictions
             tf.identity(self.outputs["probabilities"], OUTPUT)
             self._variables = v1.global_variables()
+        self.maps = [] if head_only else inner_maps(self._graph)
+        self._is_frozen = settings.recipe.approach == "frozen"
         self._check_weights(settings.model)
 
     def __enter__(self) -> "Classifier":
@@ -66,12 +69,28 @@ class Classifier:
 
     def run(self, images: np.ndarray, output: str = "probabilities") -> np.ndarray:
         """One row an image of "probabilities", "logits" or "embedding"."""
-        return self.run_for(images, output)[0]
+        return self._run(images, [self.outputs[output]])[0]
 
-    def run_for(self, images: np.ndarray, *outputs: str) -> list[np.ndarray]:
+    def run_with_features(
+        self, images: np.ndarray
+    ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        """The probabilities, and features from the network's middle and from its end."""
+        probabilities, middle, end = self._run(images, self._probabilities_and_features)
+        return probabilities, (middle, end)
+
+    @functools.cached_property
+    def _probabilities_and_features(self) -> list[tf.Tensor]:
+        probabilities, embedding = self.outputs["probabilities"], self.outputs["embedding"]
+        with self._graph.as_default():
+            if not self._is_frozen:
+                return [probabilities, textures(self.maps, tf.shape(embedding)[0]), embedding]
+            half = embedding.shape[1] // 2  # its embedding joins several depths, in their order
+            return [probabilities, embedding[:, :half], embedding[:, half:]]
+
+    def _run(self, images: np.ndarray, tensors: list[tf.Tensor]) -> list[np.ndarray]:
         count = self._lanes * math.ceil(len(images) / self.batch_size / self._lanes)
         batches = np.array_split(images, min(count, len(images)))
-        results = self._stream(batches, [self.outputs[name] for name in outputs])
+        results = self._stream(batches, tensors)
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
     def stream(self, batches: Iterable[np.ndarray], output: str) -> Iterator[np.ndarray]:

@@ -37,7 +37,8 @@ class Answer:
 class Model:
     """Its methods take paths, arrays, Pillow images, lists of those, or a DataFrame."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, *, tells_unfamiliar: bool = True) -> None:
+        self._tells_unfamiliar = tells_unfamiliar
         self.run, self._classifiers = run, dict[bool, "Classifier"]()
         self.classes = run.settings.classes
 
@@ -74,10 +75,10 @@ class Model:
     def judge(
         self, pixels: np.ndarray, classifier: "Classifier"
     ) -> tuple[np.ndarray, list[bool | None]]:
-        probabilities, embeddings = classifier.run_for(pixels, "probabilities", "embedding")
         if not self.familiarity:
-            return probabilities, [None] * len(pixels)
-        return probabilities, self.familiarity.is_unfamiliar(embeddings).tolist()
+            return classifier.run(pixels), [None] * len(pixels)
+        probabilities, features = classifier.run_with_features(pixels)
+        return probabilities, self.familiarity.is_unfamiliar(features).tolist()
 
     def rows(self, answer: Answer, top_k: int | None = None) -> list[Row]:
         """For the labels that the image is given, or else for its `top_k` likeliest."""
@@ -121,6 +122,8 @@ class Model:
 
     @functools.cached_property
     def familiarity(self) -> Familiarity | None:
+        if not self._tells_unfamiliar:
+            return None
         return Familiarity.load(self.run.folder, self.snapshot.name)
 
     @functools.cached_property

@@ -49,21 +49,17 @@ class Scorer:
         if split and self._is_frozen:
             with Embedder(self._settings, self.snapshot.weights, "float32") as embedder:
                 split = embedder.embed(split)
-        return self._stream(split, "logits", "Scoring")
-
-    def embeddings(self, split: Split) -> np.ndarray:
-        if len(split.row_shape) == 1:  # they have been taken already
-            return split.take(np.arange(len(split)))
-        return np.concatenate(list(self._stream(split, "embedding", "Remembering")))
-
-    def _stream(self, split: Split, output: str, title: str) -> Iterator[np.ndarray]:
         if not split:
             return
         batches = map(split.take, split.batches(self._classifier.batch_size))
-        with progress(title, len(split)) as advance:
-            for values in self._classifier.stream(batches, output):
-                advance(len(values))
-                yield values
+        with progress("Scoring", len(split)) as advance:
+            for logits in self._classifier.stream(batches, "logits"):
+                advance(len(logits))
+                yield logits
+
+    def features(self, split: Split) -> tuple[np.ndarray, np.ndarray]:
+        """Of a few images or, under a frozen network, of their embeddings."""
+        return self._classifier.run_with_features(split.take(np.arange(len(split))))[1]
 
     @functools.cached_property
     def _classifier(self) -> Classifier:

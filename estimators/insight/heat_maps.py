@@ -15,8 +15,7 @@ from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
 from input_fns.splits.alignment import resampling
 
-ENDS_OF_BLOCKS = ("Relu", "AddV2", "Mul")
-MIN_SIDE, BLUR = 3, 1 / 12  # of a map; and as a share of the image
+BLUR = 1 / 12  # of the image
 HOT, DIMMED = np.array([255, 70, 0]), 0.55
 
 
@@ -27,7 +26,7 @@ class Explainer:
         logits = self._network.outputs["logits"]
         with logits.graph.as_default():
             self._directions = tf.compat.v1.placeholder(tf.float32, logits.shape)
-            self._shares = _shares(logits, self._directions)
+            self._shares = _shares(logits, self._network.maps, self._directions)
 
     def close(self) -> None:
         self._network.__exit__()
@@ -62,13 +61,7 @@ def overlay(picture: Image.Image, heat: np.ndarray) -> Image.Image:
     return Image.fromarray((pixels * (1 - 0.55 * share) + HOT * 0.55 * share).astype(np.uint8))
 
 
-def _shares(logits: tf.Tensor, directions: tf.Tensor) -> list[tf.Tensor]:
-    """It takes the last block of each resolution, so it needs no help from the architecture."""
-    operations = logits.graph.get_operations()
-    outputs = [op.outputs[0] for op in operations if op.type in ENDS_OF_BLOCKS]
-    maps = [x for x in outputs if x.shape.rank == 4 and x.shape[0] is None and x.shape[3] > 4]
-    by_size = {tuple(x.shape[1:3]): x for x in maps if max(x.shape[1:3]) >= MIN_SIDE}
-    maps = list(by_size.values()) or [x for x in outputs if x.shape.rank == 4][:1]
+def _shares(logits: tf.Tensor, maps: list[tf.Tensor], directions: tf.Tensor) -> list[tf.Tensor]:
     gradients = tf.gradients(logits, maps, directions, unconnected_gradients="zero")
     return [
         tf.reduce_sum(gradient * (x - tf.reduce_mean(x, [1, 2], keepdims=True)), axis=3)

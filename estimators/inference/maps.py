@@ -1,0 +1,23 @@
+"""Finds the inner maps of any network in its graph, so that no architecture has to name them."""
+
+import tensorflow as tf
+
+ENDS_OF_BLOCKS = ("Relu", "AddV2", "Mul")
+MIN_SIDE, MAX_PIXEL_CHANNELS = 3, 4
+
+
+def inner_maps(graph: tf.Graph) -> list[tf.Tensor]:
+    """The output of the last block at each resolution, or else the normalised pixels."""
+    outputs = [op.outputs[0] for op in graph.get_operations() if op.type in ENDS_OF_BLOCKS]
+    images = [x for x in outputs if x.shape.rank == 4 and x.shape[0] is None]
+    maps = [x for x in images if x.shape[3] > MAX_PIXEL_CHANNELS and max(x.shape[1:3]) >= MIN_SIDE]
+    return list({tuple(x.shape[1:3]): x for x in maps}.values()) or images[:1]
+
+
+def textures(maps: list[tf.Tensor], count: tf.Tensor) -> tf.Tensor:
+    """The mean and spread of each channel, for the first view of `count` images."""
+    parts = []
+    for x in maps:
+        mean, variance = tf.nn.moments(tf.cast(x[:count], tf.float32), [1, 2])
+        parts += [mean, tf.sqrt(variance)]
+    return tf.concat(parts, axis=1)
