@@ -45,6 +45,7 @@ def fit_head(
     objective: Objective,
     widths: tuple[int, ...] = (),
     earlier_kernel: np.ndarray | None = None,
+    targets: np.ndarray | None = None,  # to fit instead of the labels
 ) -> Head:
     """Images of one group are left out together. Blocks of `widths` get an equal say.
 
@@ -53,7 +54,7 @@ def fit_head(
     mean, gain = _standardization(embeddings, widths or embeddings.shape[1:])
     inputs = embeddings - mean
     inputs *= gain
-    targets = objective.targets(labels, classes)
+    targets = objective.targets(labels, classes) if targets is None else targets.astype(np.float32)
     bias = targets.mean(0)
     targets -= bias
     kernel = np.zeros((inputs.shape[1], classes), np.float32)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from model_fns.objective import Objective, Tensor, Verdicts
+from model_fns.objective import ODDS_OF_A_RIGHT_LABEL, Objective, Tensor, Verdicts
 from model_fns.parts.metrics import average_precisions, summarize_several
 
 SHIFTS = np.linspace(-3, 3, 61)  # of a logit, as thresholds to try
@@ -36,9 +36,8 @@ class MultiLabel(Objective, frozen=True, tag="several_labels"):
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return _sigmoid(logits)
 
-    def doubts(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        against = np.where(labels, -logits, logits)
-        return (logits >= 0).astype(np.int8), np.maximum(against, 0).sum(1)
+    def evidence_of(self, labels: np.ndarray, classes: int) -> np.ndarray:
+        return np.log(ODDS_OF_A_RIGHT_LABEL * classes) * (2 * self.targets(labels, classes) - 1)
 
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         import tensorflow as tf

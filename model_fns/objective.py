@@ -19,6 +19,7 @@ TOP = 5
 STRONGLY_UNEVEN = 4  # the largest class, over the smallest
 TEMPERATURES = np.geomspace(1 / 8, 8, 85, dtype=np.float32)
 MAX_EXAMPLES_TO_CALIBRATE = 2000
+ODDS_OF_A_RIGHT_LABEL = 12
 PRIOR_SPREAD = 0.5  # of the temperature's logarithm
 
 
@@ -82,8 +83,14 @@ class Objective(msgspec.Struct, frozen=True, tag_field="kind", tag="one_label"):
         return odds / odds.sum(1, keepdims=True)
 
     def doubts(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The likeliest labels, and the logarithm of their odds against the given ones."""
-        return logits.argmax(1), logits.max(1) - logits[np.arange(len(labels)), labels]
+        """The likeliest labels and, where they differ, the log odds against the given ones."""
+        verdicts = self.judge(logits, labels)
+        log_odds = verdicts.losses + np.log(-np.expm1(-verdicts.losses) + 1e-12)
+        return verdicts.predicted, np.where(verdicts.hits, -np.inf, log_odds)
+
+    def evidence_of(self, labels: np.ndarray, classes: int) -> np.ndarray:
+        """What to add to the logits, given that someone has chosen these labels."""
+        return np.log(ODDS_OF_A_RIGHT_LABEL * (classes - 1)) * self.targets(labels, classes)
 
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Each image's loss, as it is reported."""

@@ -1,30 +1,27 @@
 """Finds what is wrong with a set of labelled images, from a frozen network's features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from estimators.console import command_line
 from estimators.inference.scoring import Scores
-from estimators.insight.familiarity import Familiarity
+from estimators.insight.familiarity import Space
 from estimators.run.plan import Plan
 from estimators.run.settings import Settings
-from estimators.training.start import fit_a_head_to
+from estimators.training.start import HEAD_EXAMPLES_A_CLASS
 from flags import READING_FLAGS
 from input_fns import OWN_IMAGES
 from input_fns.data import Dataset, Part, Split
 from input_fns.labels import differ, texts_of
 from input_fns.splits.cut import assign_folds
 from input_fns.splits.kinship import Kinship
-from model_fns.head import MAX_EXAMPLES_TO_VALIDATE
+from model_fns.head import MAX_EXAMPLES_TO_VALIDATE, Head, fit_head
 
 FINDINGS = ("wrong_label", "copy", "outlier", "unreadable")
-FOLDS = 5
-ODDS_TO_LIST, ODDS_TO_CORRECT, ODDS_TO_MENTION = (
-    1.5,
-    3.0,
-    20.0,
-)  # of the likelier label, over the given one
+FOLDS, MAX_TO_FIT = 3, 4000  # for a set that is too large to leave out each image in turn
+ROUNDS, ROUNDS_IN_FOLDS = 4, 2
+ODDS_TO_LIST, ODDS_TO_MENTION = 1.5, 20.0  # against the given label
 OUTLYING, MAX_KNOWN, ROWS_A_BATCH = 5.0, 2000, 1000  # the first in robust standard deviations
 
 
@@ -39,13 +36,13 @@ class Finding:
 def wrong_labels(embedded: Split, settings: Settings) -> list[Finding]:
     """Each image is judged by a head that has seen neither it nor its copies.
 
-    Wrong labels also mislead that head, so it is fitted again with the plainest ones corrected.
+    Wrong labels also mislead that head, so it is fitted again to what each image probably is.
     """
     objective, given = settings.objective, embedded.labels
-    likelier, doubt = objective.doubts(_held_out_logits(embedded, settings), given)
-    corrected = given.copy()
-    corrected[doubt > np.log(ODDS_TO_CORRECT)] = likelier[doubt > np.log(ODDS_TO_CORRECT)]
-    logits = _held_out_logits(replace(embedded, labels=corrected), settings)
+    targets = objective.targets(given, len(settings.classes))
+    for _ in range(ROUNDS if len(embedded) <= MAX_EXAMPLES_TO_VALIDATE else ROUNDS_IN_FOLDS):
+        logits = _held_out_logits(embedded, targets, settings)
+        targets = objective.probabilities(logits + objective.evidence_of(given, logits.shape[1]))
     likelier, doubt = objective.doubts(logits, given)
     return [
         Finding("wrong_label", int(position), likelier[position])
@@ -70,10 +67,10 @@ def copies(dataset: Dataset, kinship: Kinship) -> list[Finding]:
 def outliers(embedded: Split) -> list[Finding]:
     """Images that are much further from every other than is usual in this set."""
     known = embedded.subset(np.arange(0, len(embedded), -(-len(embedded) // MAX_KNOWN)))
-    familiarity = Familiarity.of(known.take(np.arange(len(known))))
+    space = Space.of(known.take(np.arange(len(known))))
     distances = np.concatenate(
         [
-            familiarity.distances(embedded.take(rows), embedded.groups[rows, None] == known.groups)
+            space.distances(embedded.take(rows), embedded.groups[rows, None] == known.groups)
             for rows in embedded.batches(ROWS_A_BATCH)
         ]
     )
@@ -110,14 +107,28 @@ def detail_of(finding: Finding, dataset: Dataset) -> str:
     return "" if finding.original is None else dataset.path_of(finding.original)
 
 
-def _held_out_logits(embedded: Split, settings: Settings) -> np.ndarray:
+def _held_out_logits(embedded: Split, targets: np.ndarray, settings: Settings) -> np.ndarray:
+    def fitted_to(rows: np.ndarray) -> Head:
+        some = embedded.subset(rows)
+        return fit_head(
+            embedded.take(rows),
+            some.labels,
+            some.groups,
+            len(settings.classes),
+            settings.objective,
+            settings.recipe.embedding_blocks,
+            targets=targets[rows],
+        )
+
     if len(embedded) <= MAX_EXAMPLES_TO_VALIDATE:
-        return fit_a_head_to(embedded, settings, {})[0].held_out_logits
-    logits = np.zeros((len(embedded), len(settings.classes)), np.float32)
-    folds = assign_folds(embedded, FOLDS, settings.seed)
+        return fitted_to(np.arange(len(embedded))).held_out_logits
+    logits, folds = np.zeros_like(targets), assign_folds(embedded, FOLDS, settings.seed)
+    limit = max(MAX_TO_FIT, HEAD_EXAMPLES_A_CLASS * len(settings.classes))
     for fold in range(FOLDS):
-        head, _ = fit_a_head_to(embedded.subset(np.flatnonzero(folds != fold)), settings, {})
+        head = fitted_to(
+            np.random.default_rng(fold).permutation(np.flatnonzero(folds != fold))[:limit]
+        )
         held = np.flatnonzero(folds == fold)
-        for rows in np.array_split(held, -(-len(held) // ROWS_A_BATCH)):
+        for rows in np.array_split(held, 1 + len(held) // ROWS_A_BATCH):
             logits[rows] = head.logits(embedded.take(rows))
     return logits
