@@ -145,7 +145,8 @@ def heat_maps(tasks):
             Path(scratch, str(number % 2)).mkdir(exist_ok=True)
             image.save(Path(scratch, str(number % 2), f"{number}.png"))
         for model in ARCHITECTURES:
-            figures = ours(scratch, 0, f"--model={model}", "--epochs=4", inspect=peaks).printed
+            length = ["--epochs=2"] if model.startswith("resnet") else []
+            figures = ours(scratch, 0, f"--model={model}", *length, inspect=peaks).printed
             row(
                 model,
                 f"{100 * figures['accuracy']:.0f}",

@@ -15,9 +15,9 @@ def inner_maps(graph: tf.Graph) -> list[tf.Tensor]:
 
 
 def textures(maps: list[tf.Tensor], count: tf.Tensor) -> tf.Tensor:
-    """The mean and spread of each channel, for the first view of `count` images."""
+    """Each channel's mean and spread, whatever the contrast, in the first view of each image."""
     parts = []
     for x in maps:
         mean, variance = tf.nn.moments(tf.cast(x[:count], tf.float32), [1, 2])
-        parts += [mean, tf.sqrt(variance)]
+        parts.append(tf.math.l2_normalize(tf.concat([mean, tf.sqrt(variance)], axis=1), axis=1))
     return tf.concat(parts, axis=1)

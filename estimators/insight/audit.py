@@ -6,7 +6,7 @@ import numpy as np
 
 from estimators.console import command_line
 from estimators.inference.scoring import Scores
-from estimators.insight.familiarity import Space
+from estimators.insight.familiarity import LENIENCY, Space
 from estimators.run.plan import Plan
 from estimators.run.settings import Settings
 from estimators.training.start import HEAD_EXAMPLES_A_CLASS
@@ -22,7 +22,9 @@ FINDINGS = ("wrong_label", "copy", "outlier", "unreadable")
 FOLDS, MAX_TO_FIT = 3, 4000  # for a set that is too large to leave out each image in turn
 ROUNDS, ROUNDS_IN_FOLDS = 4, 2
 ODDS_TO_LIST, ODDS_TO_MENTION = 1.5, 20.0  # against the given label
-OUTLYING, MAX_KNOWN, ROWS_A_BATCH = 5.0, 2000, 1000  # the first in robust standard deviations
+FELLOW_OUTLIERS = 4  # strays often come together, and must not vouch for each other
+NO_WHITENING = 1000  # which would make room for the outliers themselves
+OUTLYING, MAX_KNOWN, ROWS_A_BATCH = 3.0, 2000, 1000  # the first in robust standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +69,24 @@ def copies(dataset: Dataset, kinship: Kinship) -> list[Finding]:
 def outliers(embedded: Split) -> list[Finding]:
     """Images that are much further from every other than is usual in this set."""
     known = embedded.subset(np.arange(0, len(embedded), -(-len(embedded) // MAX_KNOWN)))
-    space = Space.of(known.take(np.arange(len(known))))
-    distances = np.concatenate(
-        [
-            space.distances(embedded.take(rows), embedded.groups[rows, None] == known.groups)
-            for rows in embedded.batches(ROWS_A_BATCH)
-        ]
-    )
-    usual = np.median(distances)
-    limit = usual + OUTLYING * 1.48 * np.median(abs(distances - usual))
-    furthest_first = np.argsort(-distances, kind="stable")
-    return [Finding("outlier", int(n)) for n in furthest_first if distances[n] > limit]
+    excess, half = np.zeros(len(embedded)), embedded.row_shape[0] // 2
+    depths = slice(None, half), slice(half, None)  # the network's middle, and its end
+    skip = min(FELLOW_OUTLIERS, len(known) // 10)
+    for depth, leniency in zip(depths, LENIENCY, strict=True):
+        space = Space.of(known.take(np.arange(len(known)))[:, depth], NO_WHITENING)
+        distances = np.concatenate(
+            [
+                space.distances(
+                    embedded.take(rows)[:, depth], embedded.groups[rows, None] == known.groups, skip
+                )
+                for rows in embedded.batches(ROWS_A_BATCH)
+            ]
+        )
+        usual = np.median(distances)
+        deviation = 1.48 * np.median(abs(distances - usual)) + 1e-9
+        excess = np.maximum(excess, (distances - usual) / deviation - leniency)
+    furthest_first = np.argsort(-excess, kind="stable")
+    return [Finding("outlier", int(n)) for n in furthest_first if excess[n] > OUTLYING]
 
 
 def invitation_to_audit(plan: Plan, scores: Scores) -> str:

@@ -18,6 +18,7 @@ from input_fns.layouts.arrays.npz import read_npz
 FILE = "familiar.npz"
 PASSING_SHARE = 0.95
 MAX_FEATURES = 512
+LENIENCY = np.array([0, 1])  # at the end, where a set's own images vary more
 SHRINKAGE = 3  # of the whitening, in mean variances; a few hundred images cannot support more
 
 Features = tuple[np.ndarray, np.ndarray]  # of the middle and of the end, with a row an image
@@ -32,22 +33,25 @@ class Space:
     known: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "Space":
+    def of(cls, features: np.ndarray, shrinkage: float = SHRINKAGE) -> "Space":
         features = _thinned(features)
         mean, spread = features.mean(0), features.std(0)
         gain = 1 / (spread + 0.1 * spread.mean() + 1e-12)
         scaled = (features - mean) * gain
         variances, directions = np.linalg.eigh(scaled.T @ scaled / len(scaled))
-        lengths = np.sqrt(abs(variances) + SHRINKAGE * variances.mean() + 1e-12)
+        lengths = np.sqrt(abs(variances) + shrinkage * variances.mean() + 1e-12)
         return cls(mean, gain[:, None] * directions / lengths, scaled @ directions / lengths)
 
-    def distances(self, features: np.ndarray, related: np.ndarray | None = None) -> np.ndarray:
-        """To the nearest known image, leaving out those marked as `related` to each."""
+    def distances(
+        self, features: np.ndarray, related: np.ndarray | None = None, skip: int = 0
+    ) -> np.ndarray:
+        """To the nearest known image but `skip`, and but those marked as `related` to each."""
         points = (_thinned(features) - self.mean) @ self.whitening
         squares = np.square(self.known).sum(1) - 2 * points @ self.known.T
         if related is not None:
             squares[related] = np.inf
-        return np.sqrt(np.maximum(squares.min(1) + np.square(points).sum(1), 0))
+        nearest = np.partition(squares, skip, axis=1)[:, skip]
+        return np.sqrt(np.maximum(nearest + np.square(points).sum(1), 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +62,15 @@ class Familiarity:
 
     @classmethod
     def of(cls, known: Features, held_out: Features, checkpoint: str) -> "Familiarity":
-        """The two limits are equally strict, and together let `PASSING_SHARE` of new images by."""
+        """Together, the two limits let `PASSING_SHARE` of new images by."""
         unlimited = cls([Space.of(features) for features in known], np.zeros(2), checkpoint)
         distances = unlimited._distances(held_out)
         usual, high = np.quantile(distances, [0.5, 0.9], axis=0)
-        excess = np.sort(((distances - usual) / (high - usual + 1e-6)).max(1))
+        unit = high - usual + 1e-6
+        excess = np.sort(((distances - usual) / unit - LENIENCY).max(1))
         # A new image is as likely to fall in any of the n + 1 gaps between the held-out ones.
         rank = min(math.ceil(PASSING_SHARE * (len(excess) + 1)), len(excess))
-        return replace(unlimited, limits=usual + excess[rank - 1] * (high - usual + 1e-6))
+        return replace(unlimited, limits=usual + (excess[rank - 1] + LENIENCY) * unit)
 
     @classmethod
     def load(cls, folder: Path, checkpoint: str) -> "Familiarity | None":

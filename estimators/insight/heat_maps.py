@@ -1,7 +1,7 @@
 """Shows where in an image a network found its reasons for a class.
 
-At each of the network's resolutions, a place's share is its features times their gradient, as in
-HiResCAM (Draelos and Carin, 2020). The resolutions are averaged, as in LayerCAM (Jiang et al.).
+At each of the network's resolutions, a place's share is the positive part of its features times
+their gradient, and the resolutions are averaged. It is a variant of LayerCAM (Jiang et al., 2021).
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ from estimators.run.settings import Settings
 from input_fns.splits.alignment import resampling
 
 BLUR = 1 / 12  # of the image
-HOT, DIMMED = np.array([255, 70, 0]), 0.55
+HOT, GLOW, DIMMED = np.array([255, 70, 0]), 0.65, 0.55
 
 
 class Explainer:
@@ -41,9 +41,8 @@ class Explainer:
             part, seen = slice(start, start + size), self._seen_part(heat)
             feeds = {self._directions: directions[part]}
             for shares in self._network.compute(self._shares, images[part], feeds):
-                seen[part] += _spread_over(shares, *seen.shape[1:])
-        heat = np.maximum(heat, 0)
-        return heat / (heat.max((1, 2), keepdims=True) + 1e-20)
+                seen[part] += _up_to_one(_spread_over(shares, *seen.shape[1:]))
+        return _up_to_one(heat - np.median(heat, (1, 2), keepdims=True))
 
     def _seen_part(self, heat: np.ndarray) -> np.ndarray:
         side, (_, height, width) = self._settings.recipe.crop, heat.shape
@@ -56,24 +55,27 @@ class Explainer:
 def overlay(picture: Image.Image, heat: np.ndarray) -> Image.Image:
     """The picture, dimmed but for a glow where the heat is."""
     strength = Image.fromarray(heat).resize(picture.size, Image.Resampling.BICUBIC)
-    share = np.clip(np.asarray(strength), 0, 1)[..., None] ** 1.5
+    share = np.clip(np.asarray(strength), 0, 1)[..., None]
     pixels = np.asarray(picture.convert("RGB")) * (DIMMED + (1 - DIMMED) * share)
-    return Image.fromarray((pixels * (1 - 0.55 * share) + HOT * 0.55 * share).astype(np.uint8))
+    return Image.fromarray((pixels * (1 - GLOW * share) + HOT * GLOW * share).astype(np.uint8))
 
 
 def _shares(logits: tf.Tensor, maps: list[tf.Tensor], directions: tf.Tensor) -> list[tf.Tensor]:
     gradients = tf.gradients(logits, maps, directions, unconnected_gradients="zero")
     return [
-        tf.reduce_sum(gradient * (x - tf.reduce_mean(x, [1, 2], keepdims=True)), axis=3)
+        tf.reduce_sum(tf.nn.relu(gradient * (x - tf.reduce_mean(x, [1, 2], keepdims=True))), axis=3)
         for x, gradient in zip(maps, gradients, strict=True)
     ]
 
 
+def _up_to_one(heat: np.ndarray) -> np.ndarray:
+    return np.maximum(heat, 0) / (heat.max((1, 2), keepdims=True) + 1e-20)
+
+
 def _spread_over(shares: np.ndarray, height: int, width: int) -> np.ndarray:
-    """A smooth map at the image's size, with the same sum whatever its own size was."""
     _, rows, columns = shares.shape
     reach = BLUR * np.sqrt(rows * columns)
     down, across = (
         resampling(*sides, max(1.0, reach)) for sides in ((rows, height), (columns, width))
     )
-    return down @ shares @ across.T * (rows * columns)
+    return down @ shares @ across.T

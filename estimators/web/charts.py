@@ -30,7 +30,7 @@ def curve(history: History, measure: str) -> str:
         axes.plot([point.step for point in points], values, marker=marker, label=name)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     if measure == "accuracy":
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     axes.legend(frameon=False)
     return _svg(axes)
 
