@@ -15,7 +15,8 @@ from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
 from input_fns.splits.alignment import resampling
 
-BLUR = 1 / 12  # of the image
+BLUR = 1 / 10  # of the image
+MIN_PLACES = 64  # of a map. In a coarser one, every place sees most of the image
 HOT, GLOW, DIMMED = np.array([255, 70, 0]), 0.65, 0.55
 
 
@@ -61,6 +62,7 @@ def overlay(picture: Image.Image, heat: np.ndarray) -> Image.Image:
 
 
 def _shares(logits: tf.Tensor, maps: list[tf.Tensor], directions: tf.Tensor) -> list[tf.Tensor]:
+    maps = [x for x in maps if x.shape[1] * x.shape[2] >= MIN_PLACES] or maps[:1]
     gradients = tf.gradients(logits, maps, directions, unconnected_gradients="zero")
     return [
         tf.reduce_sum(tf.nn.relu(gradient * (x - tf.reduce_mean(x, [1, 2], keepdims=True))), axis=3)
