@@ -79,5 +79,7 @@ def quiet_graph_mode() -> Iterator[None]:
 
 def shared_writer(folder: str) -> Any:
     """The writer that `Estimator.evaluate` logs through, so that one file holds all in order."""
-    with tf.Graph().as_default():  # an empty graph, which the writer would otherwise log
-        return v1.summary.FileWriterCache.get(folder)
+    with tf.Graph().as_default():
+        # The cache's own writers log the default graph, and TensorBoard would show that one.
+        writer = v1.summary.FileWriterCache._cache[folder] = v1.summary.FileWriter(folder)
+    return writer

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from estimators import machine
@@ -41,7 +42,12 @@ def test_tensorboard_has_curves_graph_and_samples(digit_run):
         EventAccumulator(str(p)).Reload() for p in (digit_run, digit_run / "eval")
     )
     tags = {"loss", "accuracy", "learning_rate", "images_per_second"}
-    assert set(training.Tags()["scalars"]) == tags and training.Graph().node
+    assert set(training.Tags()["scalars"]) == tags
+    events = tf.compat.v1.train.summary_iterator(str(next(digit_run.glob("events.*"))))
+    [graph] = [
+        tf.compat.v1.GraphDef.FromString(e.graph_def) for e in events if e.HasField("graph_def")
+    ]
+    assert {"Conv2D"} == {node.op for node in graph.node} & {"Conv2D", "VarHandleOp"}
     assert [event.step for event in validation.Images("samples")] == [60, 120]
     accuracies = [event.value for event in validation.Scalars("accuracy")]
     assert accuracies == pytest.approx([point["accuracy"] for point in history(digit_run)])
