@@ -114,6 +114,8 @@ _define(
 _define(
     _text, "output", "Where to write an export (default: in MODEL_DIR/export), or an audit's page."
 )
+_define(_bool, "quantize", "Writes TFLite (default) or ONNX in 8 bits, if that keeps its accuracy.")
+_define(_bool, "views", "--noviews leaves out the mirrored and shifted views, for speed.")
 _define(_text, "host", "The address to listen on. Default: 127.0.0.1.")
 _define(_int, "port", "Default: 8501. 0 takes a free one.", lower_bound=0, upper_bound=65535)
 _define(_int, "trials", "How many trials in all. Default: 20.", lower_bound=1)
@@ -143,7 +145,10 @@ COMMANDS = {
     ),
     "compare": ("Puts the runs in PATHS in one table.", ("data_dir", "json")),
     "report": ("Writes report.html in the model directory.", ("data_dir",)),
-    "export": ("Writes a model that runs elsewhere.", ("format", "output")),
+    "export": (
+        "Writes a model that runs elsewhere.",
+        ("format", "output", "quantize", "views", "data_dir"),
+    ),
     "serve": ("Predicts over HTTP, with a page to try it.", ("host", "port")),
     "sweep": ("Searches hyperparameters.", ("trials", "space", *_TRAINING)),
 }
@@ -173,7 +178,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, list[str], dict[str, Any]]:
 
 def with_data(command: str, paths: Sequence[str], given: Options) -> dict[str, Any]:
     """`train photos` is short for `train --dataset=images --data_dir=photos`."""
-    if "data_dir" not in COMMANDS[command][1]:
+    if "data_dir" not in COMMANDS[command][1] or command == "export":
         raise UsageError(f"{command} takes no paths, but got '{paths[0]}'.")
     if len(paths) > 1 or "data_dir" in given:
         places = " and ".join([*paths, given.get("data_dir", "")][:2])

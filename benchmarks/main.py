@@ -6,7 +6,17 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks import honesty, insight, photos, released, scaling, serving, sizes, training
+from benchmarks import (
+    exports,
+    honesty,
+    insight,
+    photos,
+    released,
+    scaling,
+    serving,
+    sizes,
+    training,
+)
 from benchmarks.measure import module
 from benchmarks.training import ours, speed_run
 
@@ -50,6 +60,8 @@ def sections_on_tasks(options):
         "audit": lambda: insight.wrong_labels(folder, rounds),
         "unfamiliar": lambda: insight.unfamiliar(tasks),
         "heat-maps": lambda: insight.heat_maps(folder),
+        "quantized": lambda: exports.quantized(folder, rounds),
+        "predict": lambda: exports.rates(folder),
         "grouping": lambda: honesty.grouping(folder),
     }
 

@@ -82,7 +82,14 @@ def mixed_requests(digit):
     )
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     good = [as_json(*[digit.tolist()] * count) for count in (1, 1, 2, 5)]
-    good += [as_json({"b64": base64.b64encode(file).decode()}), ("/predict", part % file, form)]
+    encoded = {
+        "signature_name": "serving_files",
+        "instances": [{"b64": base64.b64encode(file).decode()}],
+    }
+    good += [
+        (good[0][0], json.dumps(encoded).encode(), good[0][2]),
+        ("/predict", part % file, form),
+    ]
     bad = [as_json([1, 2]), as_json(*[0] * 300), ("/v1/models/other:predict", b"{}", JSON)]
     random, damaged = np.random.default_rng(0), []
     for path, body, headers in good * 15:

@@ -2,6 +2,9 @@
 
 import os
 import re
+import statistics
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +14,7 @@ from tensorflow_setup import CORES
 
 Precision = Literal["bfloat16", "float32"]
 MAX_LANES, MIN_IMAGES_A_TOWER = 4, 24
+SECONDS_TO_TIME, MIN_TIMINGS = 0.1, 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,17 @@ def session_config(lanes: int = 1, *, on_cpu: bool = False) -> Any:
     if on_cpu:
         config.device_count["GPU"] = 0
     return config
+
+
+def milliseconds(network: Callable[[Any], Any], images: Any) -> float:
+    """The median time of a call, after a first one that may compile."""
+    network(images)
+    timings: list[float] = []
+    while len(timings) < MIN_TIMINGS or sum(timings) < SECONDS_TO_TIME:
+        began = time.perf_counter()
+        network(images)
+        timings.append(time.perf_counter() - began)
+    return 1000 * statistics.median(timings)
 
 
 def cause_of(error: Exception) -> str:

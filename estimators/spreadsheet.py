@@ -11,3 +11,7 @@ def path_cell(path: str) -> str:
 
 def text_cell(text: str) -> str:
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+
+
+def answer_cells(row: dict) -> list[str]:
+    return [path_cell(row["path"]), text_cell(row["label"] or ""), f"{row['probability']:.6f}"]

@@ -1,8 +1,6 @@
 """`compare`: one table of several runs."""
 
 import json
-import statistics
-import time
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from estimators.console import aligned, indented, say
 from estimators.inference.summary import percent
+from estimators.machine import milliseconds
 from estimators.run.checkpoints import OPTIMIZER_STATE
 from estimators.run.clock import seconds_spent
 from estimators.run.data import load_for_scoring
@@ -17,7 +16,6 @@ from estimators.run.directory import Run
 from flags import Options
 from input_fns.data import Dataset, Part
 
-SECONDS_TO_TIME, MIN_TIMINGS = 0.3, 5
 HEADER = ["run", "model", "images", "accuracy", "95% interval", "balanced", "training", "MB", "ms"]
 
 
@@ -69,19 +67,14 @@ def _figures(run: Run, dataset: Dataset) -> dict[str, Any]:
     from estimators.inference.scoring import score
 
     summary, snapshot = score(run, dataset).summary, run.snapshot(quietly=True)
-    image, timings = np.zeros((1, *run.settings.frame.shape), np.uint8), list[float]()
     with Classifier(run.settings, snapshot, portable=True) as classifier:
-        classifier.run(image)
-        while len(timings) < MIN_TIMINGS or sum(timings) < SECONDS_TO_TIME:
-            began = time.perf_counter()
-            classifier.run(image)
-            timings.append(time.perf_counter() - began)
+        latency = milliseconds(classifier.run, np.zeros((1, *run.settings.frame.shape), np.uint8))
     weights = [w for name, w in snapshot.weights.items() if not OPTIMIZER_STATE.fullmatch(name)]
     return summary | {
         "model": run.settings.model,
         "training_seconds": seconds_spent(run.folder),
         "megabytes": sum(values.nbytes for values in weights) / 1e6,
-        "milliseconds": 1000 * statistics.median(timings),
+        "milliseconds": latency,
     }
 
 

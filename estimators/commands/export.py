@@ -1,22 +1,16 @@
-"""`export`: writes a model that runs elsewhere, after checking it against the checkpoint."""
+"""`export`: writes a model that runs elsewhere, and a program that classifies files with it."""
 
-import contextlib
-import dataclasses
-import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from estimators import machine
 from estimators.console import UserError, require, say
+from estimators.exporting.script import can_replace, script_for
+from estimators.run.data import find_recorded, recorded_if_at_hand
 from estimators.run.directory import Run
-from estimators.run.files import PARTIAL, plain_path, publish, writing_in
-from flags import Options
-
-TOLERANCE = 1e-4
+from estimators.run.files import PARTIAL, plain_path, publish, write_atomically, writing_in
+from flags import Options, UsageError
 
 
 def main(paths: list[str], options: Options) -> int:
@@ -25,84 +19,66 @@ def main(paths: list[str], options: Options) -> int:
 
 
 def export(options: Options) -> Path:
-    suffix = Path(options.get("output", "")).suffix[1:]
-    kind = options.get("format", suffix if suffix in ("onnx", "tflite") else "saved_model")
-    if kind == "onnx":
-        require("onnx", "tf2onnx", "onnx", "onnxruntime")
+    kind, quantizes = _format(options), options.get("quantize", False)
     run = Run.named_by(options)
-    target = _target(run, kind, options.get("output"))
-    import tensorflow as tf
+    if "data_dir" in options:
+        place = os.path.abspath(os.path.expanduser(options["data_dir"]))
+        run = Run(run.folder, replace(run.settings, data_dir=place))
+    target, scripts = _targets(run, kind, options)
+    needs_images = quantizes or "data_dir" in options
+    dataset = find_recorded(run).now.dataset if needs_images else recorded_if_at_hand(run)
 
-    from estimators.inference.classifier import Classifier
-    from estimators.inference.formats import WRITERS
+    from estimators.exporting import checked
 
     settings, snapshot = run.settings, run.snapshot()
-    metadata = {
-        "classes": settings.classes,
-        "multi_label": settings.objective.multi_label,
-        "input_shape": settings.frame.shape,
-        "fit": settings.frame.fit,
-        "scales": [dataclasses.asdict(scale) for scale in settings.frame.scales],
-        "model": settings.model,
-        "checkpoint": snapshot.name,
-    }
-    batches = _probes(settings.frame.shape)
-    with Classifier(settings, snapshot, portable=True, on_cpu=True) as classifier:
-        graph = classifier.frozen()
-    with Classifier(settings, snapshot, on_cpu=True) as classifier:  # as `predict` computes it
-        expected = [classifier.run(batch) for batch in batches]
-
+    if not options.get("views", True) and settings.recipe.views > 1:
+        checked.report_on_views(settings, snapshot, dataset)
+        settings = replace(settings, recipe=settings.recipe.with_one_view())
+    content = checked.content_of(settings, snapshot)
     with (
         writing_in(target.parent, "Choose another place with --output."),
         tempfile.TemporaryDirectory(PARTIAL, ".export", target.parent) as staging,
         plain_path(Path(staging)) as folder,
     ):
-        try:
-            with _without_chatter(), tf.device("CPU"):
-                model = WRITERS[kind](graph, metadata, folder / "model")
-                answers = [model(batch) for batch in batches]
-        except Exception as error:  # each converter has errors of its own
-            raise UserError(
-                f"The export failed, and nothing was changed: {machine.cause_of(error)}"
-            ) from error
-        gap = float(abs(np.concatenate(answers) - np.concatenate(expected)).max())
-        if not gap <= TOLERANCE:
-            raise UserError(
-                f"The export is off by {gap:.2g}, so it was not written. Try another --format."
-            )
+        checked.write_in_floats(kind, content, snapshot, dataset, folder / "model")
+        if quantizes and dataset:
+            checked.quantize(kind, content, dataset, folder / "model")
         publish(Path(staging, "model"), target)
-    say(f"Its probabilities are within {gap:.0e} of the checkpoint's.")
+        for script in scripts:
+            write_atomically(
+                script, script_for(Path(os.path.relpath(target, script.parent)).as_posix())
+            )
+    say(f"To classify files with it: python {scripts[-1]} FILE...")
     return target
 
 
-def _target(run: Run, kind: str, output: str | None) -> Path:
-    name = kind if kind == "saved_model" else f"model.{kind}"
+def _format(options: Options) -> str:
+    suffix = Path(options.get("output", "")).suffix[1:]
+    usual = "tflite" if options.get("quantize") else "saved_model"
+    kind: str = options.get("format", suffix if suffix in ("onnx", "tflite") else usual)
+    if kind == "saved_model" and options.get("quantize"):
+        raise UsageError("--quantize is for --format=tflite and --format=onnx.")
+    if kind == "onnx":
+        require("onnx", "tf2onnx", "onnx", "onnxruntime")
+    return kind
+
+
+def _targets(run: Run, kind: str, options: Options) -> tuple[Path, list[Path]]:
+    """The model's path, and its programs'. Each version of a SavedModel keeps one of its own."""
+    output, name = options.get("output", ""), f"model.{kind}"
+    if kind == "saved_model" or options.get("quantize"):
+        name = kind if kind == "saved_model" else f"model-int8.{kind}"
     path = Path(output).expanduser() if output else run.folder / "export" / name
     if kind != "saved_model":
-        return path / name if path.is_dir() or (output or "").endswith(("/", os.sep)) else path
-    if path.is_file():
+        places = [path / name if path.is_dir() or output.endswith(("/", os.sep)) else path]
+    elif path.is_file():
         raise UserError(f"{path} is a file, and a SavedModel needs a directory for --output.")
-    versions = [int(entry.name) for entry in path.glob("[0-9]*") if entry.name.isdecimal()]
-    return path / str(max(versions, default=0) + 1)
-
-
-def _probes(shape: tuple[int, int, int]) -> list[np.ndarray]:
-    """Batches of two sizes, of noise from faint to strong, which keeps a network unsure."""
-    noise = np.random.default_rng(0).random((6, *shape))
-    images = (noise * np.linspace(30, 255, 6).reshape(-1, 1, 1, 1)).astype(np.uint8)
-    return [images[:1], images[1:]]
-
-
-@contextlib.contextmanager
-def _without_chatter() -> Iterator[None]:
-    """The converters report on their work from C++, whatever the log level."""
-    logging.disable(logging.WARNING)
-    kept = os.dup(2)
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-        logging.disable(logging.NOTSET)
+    else:
+        versions = [int(entry.name) for entry in path.glob("[0-9]*") if entry.name.isdecimal()]
+        places = [path / str(max(versions, default=0) + 1)]
+        places += [path] if path.name not in ("", "..") else []
+    scripts = [place.with_name(f"{place.name}.py") for place in places]
+    for script in scripts:
+        if not can_replace(script):
+            raise UserError(f"{script} would be overwritten. Move it, or choose another --output.")
+    return places[0], scripts

@@ -14,7 +14,7 @@ from estimators.inference.model import Answer, Model, Row
 from estimators.insight.sorting import Sorter, numbered
 from estimators.run.directory import Run
 from estimators.run.files import writing_in
-from estimators.spreadsheet import path_cell, text_cell
+from estimators.spreadsheet import answer_cells
 from flags import Options
 from input_fns.pixels.given import items_of
 
@@ -92,8 +92,7 @@ def _print(rows: Generator[Row, None, None], options: Options) -> int:
         elif options.get("json"):
             print(json.dumps(row))
         else:
-            probability = f"{row['probability']:.6f}"
-            table.writerow([path_cell(row["path"]), text_cell(row["label"] or ""), probability])
+            table.writerow(answer_cells(row))
         if count % 16 == 0:
             sys.stdout.flush()
     return 1 if failed else 0

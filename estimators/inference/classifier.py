@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from estimators import machine
 from estimators.console import UserError
-from estimators.inference.freezing import FrozenGraph, freeze
 from estimators.inference.maps import inner_maps, textures
 from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
@@ -21,6 +20,7 @@ from model_fns.spec import assign_weights
 
 v1 = tf.compat.v1
 INPUT, OUTPUT = "images", "probabilities"
+FILES_SIGNATURE, FILES_INPUT = "serving_files", "files"  # for JPEG and PNG, in a SavedModel
 PIXELS_A_BATCH = 2**18  # enough for efficient products, few enough for the processor's cache
 
 
@@ -64,8 +64,8 @@ class Classifier:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        if "_session" in vars(self):
-            self._session.close()
+        if "session" in vars(self):
+            self.session.close()
 
     def run(self, images: np.ndarray, output: str = "probabilities") -> np.ndarray:
         """One row an image of "probabilities", "logits" or "embedding"."""
@@ -98,13 +98,13 @@ class Classifier:
         return self._stream(batches, self.outputs[output])
 
     def compute(self, tensors: Any, images: np.ndarray, feeds: dict | None = None) -> Any:
-        return self._session.run(tensors, {self._inputs: images} | (feeds or {}))
+        return self.session.run(tensors, {self._inputs: images} | (feeds or {}))
 
     def _stream(self, batches: Iterable[np.ndarray], tensors: Any) -> Iterator[Any]:
         if self._lanes == 1:
             yield from (self.compute(tensors, batch) for batch in batches)
             return
-        session, pending = self._session, collections.deque[Future[Any]]()
+        session, pending = self.session, collections.deque[Future[Any]]()
         with ThreadPoolExecutor(self._lanes) as pool:
             for batch in batches:
                 pending.append(pool.submit(session.run, tensors, {self._inputs: batch}))
@@ -112,11 +112,8 @@ class Classifier:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def frozen(self) -> FrozenGraph:
-        return freeze(self._session, INPUT, OUTPUT)
-
     @functools.cached_property
-    def _session(self) -> tf.compat.v1.Session:
+    def session(self) -> tf.compat.v1.Session:
         config = machine.session_config(self._lanes, on_cpu=self._on_cpu)
         if self._lanes > 1:
             config.inter_op_parallelism_threads = -1  # each pass stays on the thread that asked

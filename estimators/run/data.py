@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from estimators.console import UserError, command_line, say
 from estimators.run.directory import Run
 from estimators.run.settings import Settings
 from input_fns import OWN_IMAGES, SOURCES, DataError, NotThere, own
+from input_fns.cache.folder import cache_dir
 from input_fns.data import Dataset, Part
 from input_fns.labels import is_known
 from input_fns.layouts.discover import list_everything
@@ -23,7 +25,7 @@ from input_fns.splits.kinship import find_kinship
 from input_fns.splits.match import Match, match
 from input_fns.splits.record import Record
 
-MAX_NAMED = 20
+MAX_NAMED, MAX_IMAGES_AT_HAND = 20, 100_000
 
 
 class DataChanged(UserError):
@@ -88,6 +90,21 @@ def find_recorded(run: Run) -> Recorded:
     if now.added or not recorded.can_train():
         say(f"To train on the data as it is now:\n  {fresh_command(run)}")
     return recorded
+
+
+def recorded_if_at_hand(run: Run) -> Dataset | None:
+    """Without a download, a long wait or a word."""
+    settings = run.settings
+    is_here = (
+        settings.data_dir or settings.dataset == "mnist" or cache_dir(settings.dataset).exists()
+    )
+    if is_here and settings.train_examples <= MAX_IMAGES_AT_HAND:
+        with (
+            contextlib.suppress(UserError, DataError, OSError),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
+            return find_recorded(run).now.dataset
+    return None
 
 
 def fresh_command(run: Run) -> str:

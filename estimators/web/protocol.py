@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from estimators.inference.classifier import INPUT, OUTPUT
+from estimators.inference.classifier import FILES_INPUT, FILES_SIGNATURE, INPUT, OUTPUT
 from input_fns.pixels.decode import MAX_PIXELS, TooLarge, Unreadable, decode
 from input_fns.pixels.frame import Frame
 
@@ -34,17 +34,20 @@ def parse_request(body: bytes, frame: Frame) -> tuple[np.ndarray, str]:
         raise Refused(f"JSON Parse error: {error}") from error
     if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
         raise Refused("The body must be an object with either 'instances' or 'inputs'.")
-    if request.get("signature_name") not in (None, "", SIGNATURE):
-        raise Refused(f"The only signature is '{SIGNATURE}'.")
+    if request.get("signature_name") not in (None, "", SIGNATURE, FILES_SIGNATURE):
+        raise Refused(f"The signatures are '{SIGNATURE}' and '{FILES_SIGNATURE}'.")
+    of_files = request.get("signature_name") == FILES_SIGNATURE
+    key = FILES_INPUT if of_files else INPUT
     by_rows = "instances" in request
-    batch = request["instances"] if by_rows else _unnamed(request["inputs"])
+    batch = request["instances"] if by_rows else _unnamed(request["inputs"], key)
     batch = [batch] if isinstance(batch, dict) else batch
     if not isinstance(batch, list) or not batch:
         raise Refused("'instances' or 'inputs' must be a list of one or more images.")
     if len(batch) > MAX_BATCH:
         raise Refused(f"A request can hold at most {MAX_BATCH} images.", 413)
     share = MAX_PIXELS // len(batch)  # a request may cost as much as one file can
-    images = [_image(_unnamed(item), frame, share) for item in batch]
+    items = [_unnamed(item, key) for item in batch]
+    images = [_file(item, frame, share) if of_files else _pixels(item, frame) for item in items]
     return np.stack(images), "predictions" if by_rows else "outputs"
 
 
@@ -56,17 +59,19 @@ def decode_file(content: bytes, frame: Frame, max_pixels: int = MAX_PIXELS) -> n
         raise Refused(f"Cannot read the file: {error}.", status) from error
 
 
-def _unnamed(value: Any) -> Any:
-    return value[INPUT] if isinstance(value, dict) and value.keys() == {INPUT} else value
+def _unnamed(value: Any, key: str) -> Any:
+    return value[key] if isinstance(value, dict) and value.keys() == {key} else value
 
 
-def _image(value: Any, frame: Frame, max_pixels: int) -> np.ndarray:
-    if isinstance(value, dict):
-        try:
-            content = base64.b64decode(value["b64"], altchars=b"-_")
-        except (KeyError, TypeError, ValueError) as error:
-            raise Refused(f'Expected {{"b64": BASE64}} or {{"{INPUT}": IMAGE}}.') from error
-        return decode_file(content, frame, max_pixels)
+def _file(value: Any, frame: Frame, max_pixels: int) -> np.ndarray:
+    try:
+        content = base64.b64decode(value["b64"], altchars=b"-_")
+    except (KeyError, TypeError, ValueError) as error:
+        raise Refused(f'Each file for {FILES_SIGNATURE} must be {{"b64": BASE64}}.') from error
+    return decode_file(content, frame, max_pixels)
+
+
+def _pixels(value: Any, frame: Frame) -> np.ndarray:
     shapes = (frame.shape, frame.shape[:2]) if frame.channels == 1 else (frame.shape,)
     try:
         # Naming the type keeps one long string from sizing every element of the array.
@@ -75,7 +80,8 @@ def _image(value: Any, frame: Frame, max_pixels: int) -> np.ndarray:
         pixels = np.empty(0, np.float32)
     if pixels.shape not in shapes:
         raise Refused(
-            f'Each image must be numbers of shape {list(frame.shape)}, or {{"b64": ...}}.'
+            f'Each image must be numbers of shape {list(frame.shape)}. For {{"b64": ...}}, '
+            f'add "signature_name": "{FILES_SIGNATURE}".'
         )
     if not ((pixels >= 0) & (pixels <= 255) & (pixels == pixels.round())).all():
         raise Refused("Pixels must be whole numbers from 0 to 255. The model normalises them.")
@@ -98,7 +104,11 @@ def metadata(name: str, frame: Frame, classes: int) -> dict[str, Any]:
         "outputs": tensor(OUTPUT, "DT_FLOAT", classes),
         "method_name": "tensorflow/serving/predict",
     }
+    signatures = {
+        SIGNATURE: signature,
+        FILES_SIGNATURE: signature | {"inputs": tensor(FILES_INPUT, "DT_STRING")},
+    }
     return {
         "model_spec": {"name": name, "signature_name": "", "version": VERSION},
-        "metadata": {"signature_def": {"signature_def": {SIGNATURE: signature}}},
+        "metadata": {"signature_def": {"signature_def": signatures}},
     }

@@ -107,6 +107,14 @@ class Tree:
         yield from below
 
 
+def files_at(path: str) -> list[str]:
+    """The file, or all those below the folder, spelled as it was."""
+    if not os.path.isdir(path):
+        return [path]
+    folders = Tree(Path(path)).folders
+    return [os.path.join(path, *folder, name) for folder in folders for name in folders[folder]]
+
+
 def is_data(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in LITTER
 

@@ -116,16 +116,19 @@ def refuse_unless_damaged(path: str, failure: Unreadable) -> None:
         raise DataError(f"Cannot read {path}: {failure}. Try again, or remove it.")
 
 
+def least_side(side: int) -> int:
+    """How small a JPEG may be decoded, on its way to this side."""
+    return max(2 * side, 256)
+
+
 def _open(stream: IO[bytes], side: int, max_pixels: int = MAX_PIXELS) -> Any:
-    _prepare_pillow()
     try:
-        image = Image.open(stream, formats=FORMATS)
+        image = Image.open(stream, formats=_prepare_pillow())
         if image.width * image.height > max_pixels:
             raise Image.DecompressionBombError
     except Image.DecompressionBombError as error:
         raise TooLarge(f"it has more than {max_pixels:,} pixels, which is the limit") from error
-    least = max(2 * side, 256)
-    image.draft(None, (least, least))
+    image.draft(None, (least_side(side),) * 2)
     return image
 
 
@@ -172,10 +175,14 @@ def _in_other_order(tile: Any) -> Any:
 
 
 @functools.cache
-def _prepare_pillow() -> None:
-    import pillow_heif
+def _prepare_pillow() -> list[str]:
+    """Returns the formats to try."""
+    with contextlib.suppress(ImportError):  # an export's program may have only Pillow
+        import pillow_heif
 
-    pillow_heif.register_heif_opener()
+        pillow_heif.register_heif_opener()
+    Image.init()
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     PngImagePlugin.MAX_TEXT_CHUNK = MAX_PNG_TEXT_BYTES
     warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata; the size limit is ours
+    return [name for name in FORMATS if name in Image.OPEN]

@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image, ImageOps
 
 from input_fns import DataError
 from input_fns.layouts.arrays.pieces import as_images
-from input_fns.layouts.tree import Tree
+from input_fns.layouts.tree import files_at
 from input_fns.pixels.colour import plain, to_image
 from input_fns.pixels.decode import Picture, Unreadable, from_array, opened, read_picture
 from input_fns.pixels.decode_many import Chunk, decode_many
@@ -42,7 +41,7 @@ def items_of(images: Any) -> list[Any]:
             raise DataError(f"Image {position} is {type(item).__name__}. Give {KINDS}.")
         item = (item.get("bytes") or item["path"]) if isinstance(item, Mapping) else item
         if isinstance(item, str | os.PathLike):
-            items += _files_at(os.fspath(item))
+            items += files_at(os.fspath(item))
         else:
             items.append(item)
     return items
@@ -89,13 +88,6 @@ def image_column(frame: Any) -> Any:
 def _has_channels(array: np.ndarray) -> bool:
     """Three axes are one image with channels last, or else a batch of grey ones."""
     return array.shape[2] <= 4
-
-
-def _files_at(path: str) -> list[str]:
-    if not os.path.isdir(path):
-        return [path]
-    folders = Tree(Path(path)).folders
-    return [os.path.join(path, *folder, name) for folder in folders for name in folders[folder]]
 
 
 def _fit_chunk(items: list[Any], frame: Frame) -> Chunk:

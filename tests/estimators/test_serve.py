@@ -23,6 +23,7 @@ from input_fns.pixels.frame import Frame
 from tests.helpers import as_supplied, digits, start
 
 PREDICT = "/v1/models/digits:predict"
+FILES = {"signature_name": "serving_files"}
 IMAGES, LABELS = digits()["x_test"][:40], digits()["y_test"][:40]
 
 
@@ -66,9 +67,9 @@ def test_every_request_form_gives_predicts_answer(url, digit_run):
             "instances": [{"images": IMAGES[0][..., None].tolist()}],
             "signature_name": "serving_default",
         },
-        {"instances": [b64(file)]},
+        FILES | {"instances": [b64(file)]},
         {"inputs": [pixels]},
-        {"inputs": {"images": [b64(file)]}},
+        FILES | {"inputs": {"files": [b64(file)]}},
     ):
         answer = requests.post(url + PREDICT, json=body).json()
         [row] = answer["outputs" if "inputs" in body else "predictions"]
@@ -95,9 +96,15 @@ def test_concurrent_requests_get_their_own_answers(url):
         (PREDICT, {"json": {"instances": [], "inputs": []}}, 400),
         (PREDICT, {"json": {"instances": [(IMAGES[0] / 255).tolist()]}}, 400),
         (PREDICT, {"json": {"instances": ["7.png"]}}, 400),
-        (PREDICT, {"json": {"instances": [b64(b"7.png")]}}, 400),
+        (PREDICT, {"json": FILES | {"instances": [b64(b"7.png")]}}, 400),
+        (PREDICT, {"json": FILES | {"instances": [IMAGES[0].tolist()]}}, 400),
+        (PREDICT, {"json": {"instances": [b64(png(Image.new("L", (28, 28))))]}}, 400),
         (PREDICT, {"json": {"instances": [0] * 257}}, 413),
-        (PREDICT, {"json": {"instances": [b64(png(Image.new("1", (16_000, 16_000))))]}}, 413),
+        (
+            PREDICT,
+            {"json": FILES | {"instances": [b64(png(Image.new("1", (16_000, 16_000))))]}},
+            413,
+        ),
         ("/v1/models/other:predict", {"json": {}}, 404),
         ("/v1/models/digits/versions/2:predict", {"json": {}}, 404),
         ("/nowhere", {}, 404),
@@ -127,7 +134,9 @@ def test_a_108_megapixel_photograph_is_read(url):
     Image.new("L", (12_000, 9_000), 255).save("large.jpg")
     content = Path("large.jpg").read_bytes()
     assert requests.post(f"{url}/predict", files={"file": content}).status_code == 200
-    assert requests.post(url + PREDICT, json={"instances": [b64(content)]}).status_code == 200
+    assert (
+        requests.post(url + PREDICT, json=FILES | {"instances": [b64(content)]}).status_code == 200
+    )
 
 
 def test_stalled_uploads_get_408_also_at_shutdown(digit_run):

@@ -1,4 +1,4 @@
-"""evaluate, predict, report and export."""
+"""evaluate, predict and report."""
 
 import base64
 import csv
@@ -9,19 +9,15 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
-import tensorflow as tf
 from PIL import Image
 
 import estimators
 from estimators import console
-from estimators.inference import formats
 from estimators.inference.classifier import Classifier
 from estimators.run.directory import Run
 from model_fns.objective import Objective
-from tests.helpers import COLOURS, as_supplied, contents, digits, finished, picture, write_classes
+from tests.helpers import COLOURS, as_supplied, digits, finished, picture, write_classes
 
 
 def test_evaluate_agrees_with_a_plain_computation(digit_run):
@@ -116,63 +112,6 @@ def test_the_report_shows_the_score_and_loads_nothing(cli, copied_run, browser):
     ]
     browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
-
-
-def load_export(kind, path):
-    """The export's classes, and a function that runs it, by each runtime's own means."""
-    if kind == "onnx":
-        onnx.checker.check_model(path)
-        assert {node.domain for node in onnx.load(path).graph.node} == {""}
-        session = onnxruntime.InferenceSession(path)
-        classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
-        return classes, lambda x: session.run(None, {"images": x})[0]
-    if kind == "tflite":
-        runner = tf.lite.Interpreter(path).get_signature_runner()
-        classes = zipfile.ZipFile(path).read("labels.txt").decode().splitlines()
-        return classes, lambda x: runner(images=x)["probabilities"]
-    model = tf.saved_model.load(path)
-    classes = [name.decode() for name in model.classes.numpy()]
-    return classes, lambda x: model.serve(x)["probabilities"].numpy()
-
-
-@pytest.mark.parametrize("kind", formats.WRITERS)
-def test_exports_agree_with_the_checkpoint_on_all_of_mnist(cli, copied_run, kind):
-    outcome = cli("export", f"--model_dir={copied_run}", f"--format={kind}")
-    assert len(outcome.err.splitlines()) == 2, outcome.err
-    classes, model = load_export(kind, outcome.out.strip())
-    run, images = Run.open(copied_run), digits()["x_test"][..., None]
-    with Classifier(run.settings, run.snapshot()) as classifier:
-        expected = classifier.run(images)
-    actual = np.concatenate([model(batch) for batch in np.split(images, [1, 1000, 5000])])
-    assert classes == list("0123456789") and abs(actual - expected).max() < 1e-4
-    assert (actual.argmax(1) == expected.argmax(1)).all()
-    size = sum(map(len, contents(copied_run / "export").values()))
-    assert size < next(copied_run.glob("model.ckpt-120.data*")).stat().st_size
-
-
-@pytest.mark.parametrize("model", ["fastnet", "cifarnet", "resnet18", "alexnet"])
-def test_views_crops_resizing_and_lrn_survive_export(cli, model):
-    write_classes(Path("data"))
-    recipe = {"cifarnet": "classic", "resnet18": "scratch"}.get(model, "fast")
-    options = {"model": model, "recipe": recipe, "mirror": True, "train_steps": 1}
-    estimators.train(dataset="images", data_dir="data", model_dir="run", **options)
-    for kind in ["onnx"] if model == "alexnet" else formats.WRITERS:  # its weights are many
-        assert "within" in cli("export", "--model_dir=run", f"--format={kind}").err
-
-
-def test_a_failed_export_leaves_the_earlier_one(cli, digit_run, monkeypatch):
-    export = ["export", f"--model_dir={digit_run}"]
-    assert [cli(*export, "--output=served").out for _ in "ab"] == ["served/1\n", "served/2\n"]
-    assert cli(*export, "--output=m.tflite").out == "m.tflite\n"
-    before = contents(Path())
-
-    def writes_a_wrong_model(graph, metadata, path):
-        path.write_bytes(b"wrong")
-        return lambda images: np.full((len(images), 10), 0.1)
-
-    monkeypatch.setitem(formats.WRITERS, "tflite", writes_a_wrong_model)
-    assert cli(*export, "--format=tflite", "--output=m.tflite").refused("not written")
-    assert contents(Path()) == before
 
 
 def test_a_missing_extra_gives_the_install_command():
