@@ -145,8 +145,10 @@ def heat_maps(tasks):
             Path(scratch, str(number % 2)).mkdir(exist_ok=True)
             image.save(Path(scratch, str(number % 2), f"{number}.png"))
         for model in ARCHITECTURES:
-            length = ["--epochs=2"] if model.startswith("resnet") else []
-            figures = ours(scratch, 0, f"--model={model}", *length, inspect=peaks).printed
+            length = {"resnet18": 2, "resnet50": 2, "lenet": 20}.get(model, 5)  # in epochs
+            figures = ours(
+                scratch, 0, f"--model={model}", f"--epochs={length}", inspect=peaks
+            ).printed
             row(
                 model,
                 f"{100 * figures['accuracy']:.0f}",

@@ -21,10 +21,14 @@ def pixels_of_files(files: tf.Tensor, frame: Frame) -> tf.Tensor:
         jpeg, png = partial(_jpeg, content, frame), partial(_png, content, frame)
         image = tf.ensure_shape(tf.cond(tf.io.is_jpeg(content), jpeg, png), [None, None, 3])
         if frame.channels == 1:
-            image = tf.round(tf.reduce_sum(image * LUMA, axis=2, keepdims=True))
+            image = to_grey(image)
         return tf.cast(tf.reshape(_fit(image, frame), frame.shape), tf.uint8)
 
     return tf.map_fn(one, files, fn_output_signature=tf.TensorSpec(frame.shape, tf.uint8))
+
+
+def to_grey(colour: tf.Tensor) -> tf.Tensor:
+    return tf.round(tf.reduce_sum(colour * LUMA, axis=-1, keepdims=True))
 
 
 def _jpeg(content: tf.Tensor, frame: Frame) -> tf.Tensor:

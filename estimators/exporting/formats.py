@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimators.exporting.encoded import pixels_of_files
+from estimators.exporting.encoded import pixels_of_files, to_grey
 from estimators.exporting.freezing import FrozenGraph
 from estimators.exporting.tflite_metadata import LABELS_FILE, with_metadata
 from estimators.inference.classifier import FILES_INPUT, FILES_SIGNATURE, INPUT, OUTPUT
@@ -60,13 +60,22 @@ def write_saved_model(content: Content, path: Path) -> None:
 
 def write_tflite(content: Content, path: Path) -> None:
     module, settings = _module(content), content.settings
+    if settings.frame.channels == 1:  # MediaPipe gives only colour. One channel still broadcasts
+        of_grey = module.serve
+        module.serve = tf.function(
+            lambda images: of_grey(tf.cast(to_grey(tf.cast(images, tf.float32)), tf.uint8)),
+            [tf.TensorSpec([None, *settings.frame.shape[:2], 3], tf.uint8, INPUT)],
+            autograph=False,
+        )
     function = module.serve.get_concrete_function()
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], module)
     if content.eight_bit:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if (images := content.calibration) is not None:
-        converter.representative_dataset = lambda: _feeds(images)
-    path.write_bytes(with_metadata(converter.convert(), settings.model, settings.frame.channels))
+        converter.representative_dataset = lambda: _feeds(
+            images.repeat(3 // images.shape[3], axis=3)
+        )
+    path.write_bytes(with_metadata(converter.convert(), settings.model))
     labels = "".join(re.sub(r"\s", " ", name) + "\n" for name in settings.classes)
     with zipfile.ZipFile(path, "a") as appended:  # how TFLite models carry files
         appended.writestr(LABELS_FILE, labels)

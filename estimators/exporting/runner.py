@@ -90,7 +90,7 @@ def _load_tflite(path: Path, threads: int | None) -> tuple[Network, dict[str, An
     [source], [result] = interpreter.get_input_details(), interpreter.get_output_details()
 
     def one(image: np.ndarray) -> np.ndarray:
-        interpreter.set_tensor(source["index"], image[None])
+        interpreter.set_tensor(source["index"], np.broadcast_to(image, source["shape"]))
         interpreter.invoke()
         return interpreter.get_tensor(result["index"])[0]
 

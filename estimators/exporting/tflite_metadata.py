@@ -11,15 +11,15 @@ from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
 
 LABELS_FILE = "labels.txt"
-RGB, GRAYSCALE = 1, 2  # ColorSpaceType
+RGB = 1  # ColorSpaceType
 FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2  # ContentProperties
 TENSOR_AXIS_LABELS = 2  # AssociatedFileType
 
 Table = dict[int, Any]  # by field: a byte, a string, a table, or a list of tables
 
 
-def with_metadata(model: bytes, name: str, channels: int) -> bytes:
-    image = {0: IMAGE_PROPERTIES, 1: {0: RGB if channels == 3 else GRAYSCALE}}
+def with_metadata(model: bytes, name: str) -> bytes:
+    image = {0: IMAGE_PROPERTIES, 1: {0: RGB}}
     inputs = {0: "images", 1: "Pixels from 0 to 255. The model normalises them.", 3: image}
     labels = {0: LABELS_FILE, 2: TENSOR_AXIS_LABELS}
     outputs = {0: "probabilities", 3: {0: FEATURE_PROPERTIES, 1: {}}, 6: [labels]}
