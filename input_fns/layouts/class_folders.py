@@ -1,6 +1,9 @@
 """Reads a folder for each class, with or without folders for the splits."""
 
-from input_fns.layouts.listing import BY_FOLDER, Hints, Listing, clean
+import re
+
+from input_fns import DataError
+from input_fns.layouts.listing import BY_FOLDER, Hints, Listing, clean, some_of
 from input_fns.layouts.split_names import SPLIT_NAMES, split_folders
 from input_fns.layouts.tree import Folder, Tree
 
@@ -12,6 +15,7 @@ def read(tree: Tree, hints: Hints) -> Listing | None:
     for name, split in splits.items():
         _add_classes(listing, tree, (*root, name), split, hints)
     if not splits:
+        _refuse_two_levels(tree, root, hints)
         _add_classes(listing, tree, root, "", hints)
     elif listing.labels:
         listing.layout += f" in {', '.join(splits)}"
@@ -35,6 +39,20 @@ def _holder_of_classes(tree: Tree, folder: Folder, hints: Hints) -> Folder:
             break
         folder = (*folder, inside[0])
     return folder
+
+
+def _refuse_two_levels(tree: Tree, root: Folder, hints: Hints) -> None:
+    """With color/cat, color/dog, grey/cat and grey/dog, either level could be the classes."""
+    outer = tree.with_images(root)
+    if len(outer) < 2 or hints.classes or BY_FOLDER in (hints.group_by, hints.label_column):
+        return
+    inner = tree.with_images((*root, outer[0]))
+    are_names = not any(name.lower() in SPLIT_NAMES or re.search(r"\d", name) for name in inner)
+    if len(inner) > 1 and are_names and all(tree.with_images((*root, n)) == inner for n in outer):
+        raise DataError(
+            f"The classes could be {some_of(outer)}: pass --label_column={BY_FOLDER}.\nOr they "
+            f"could be {some_of(inner)}: pass --data_dir={tree.root.joinpath(*root, outer[0])}."
+        )
 
 
 def _add_classes(listing: Listing, tree: Tree, parent: Folder, split: str, hints: Hints) -> None:

@@ -7,11 +7,17 @@
 
 import collections
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from input_fns import DataError
-from input_fns.layouts import archives, class_folders, file_names, labels, parquet
+from input_fns.layouts import (
+    archives,
+    class_folders,
+    file_names,
+    folders_and_tables,
+    labels,
+    parquet,
+)
 from input_fns.layouts.arrays import idx_files, numpy_files, pixel_tables
 from input_fns.layouts.listing import BY_FOLDER, Hints, Listing, some_of
 from input_fns.layouts.masks import set_masks_aside
@@ -25,8 +31,7 @@ MAX_NOTES_ON_FOLDERS = 5
 
 def list_images(place: Path, hints: Hints = Hints()) -> Listing:
     """The images that a new run takes, and their labels."""
-    listing = list_everything(place, hints)
-    return listing.subset(listing.rows_in_use())
+    return list_everything(place, hints).in_use()
 
 
 def list_everything(place: Path, hints: Hints = Hints()) -> Listing:
@@ -63,49 +68,31 @@ def _read_folder(place: Path, hints: Hints) -> Listing:
     listing = _of_folders_and_tables(tree, hints) or _of_other_layouts(tree, hints)
     if not listing:
         return _last_resort(tree, place, hints)
-    if listing.paths and not listing.typed:
-        set_masks_aside(listing)
     if hints.label_column not in ("", BY_FOLDER) and not listing.sources:
         raise DataError(f"Cannot use --label_column={hints.label_column}: {place} has no table.")
     listing.notes += [f"Not following {link}: it leads back up." for link in tree.circular_links]
-    if listing.sources or len(listing.paths) < sum(map(len, tree.folders.values())):
-        _account_for(tree.files, listing, tree.root)
+    if listing.sources or tree.above or len(listing.paths) < sum(map(len, tree.folders.values())):
+        _account_for(tree.above + tree.files, listing, tree.root)
     return listing
 
 
 def _of_folders_and_tables(tree: Tree, hints: Hints) -> Listing | None:
-    """Both can be there, and then they have to agree."""
     try:
         by_folders = class_folders.read(tree, hints)
     except DataError:
         if by_tables := tables.read(tree, hints):
             return by_tables
         raise
-    if not by_folders or len(set(by_folders.labels)) < 2:
+    if by_folders:
+        set_masks_aside(by_folders)
+    if not by_folders or len(by_folders.in_use().class_names()) < 2:
         return tables.read(tree, hints)
     by_tables = tables.read(tree, hints, by_folders)
-    if not by_tables:
-        return by_folders
-    label_of = dict(zip(by_folders.paths, by_folders.labels, strict=True))
-    pairs = zip(map(label_of.get, by_tables.paths), by_tables.labels, strict=True)
-    shared = {(ours, theirs) for ours, theirs in pairs if ours and theirs}
-    if not shared or hints.label_column not in ("", BY_FOLDER):
-        return by_tables
-    if not len(shared) == len(dict(shared)) == len({theirs for _, theirs in shared}):
-        if by_folders.place != tree.root:  # such as images/batch_1, which the table reaches into
-            return by_tables
-        raise DataError(
-            f"The folders in {tree.root} and {some_of(p.name for p in by_tables.sources)} give "
-            f"different labels.\n  The folders: {some_of(by_folders.labels)}. For these, pass "
-            f"--label_column={BY_FOLDER}.\n  The table: {some_of(by_tables.labels)}. For these, "
-            f"pass --label_column={tables.label_column_of(by_tables.sources[0], tree)}."
-        )
-    if len(set(by_tables.splits)) > len(set(by_folders.splits)) or by_folders.place != tree.root:
-        return by_tables
-    if any(by_tables.groups) and not any(by_folders.groups):
-        group_of = dict(zip(by_tables.paths, by_tables.groups, strict=True))
-        by_folders.groups = [group_of.get(path, "") for path in by_folders.paths]
-    return replace(by_folders, sources=by_tables.sources)
+    return (
+        folders_and_tables.reconcile(by_folders, by_tables, tree, hints)
+        if by_tables
+        else by_folders
+    )
 
 
 def _of_other_layouts(tree: Tree, hints: Hints) -> Listing | None:

@@ -5,6 +5,7 @@ import os
 import re
 
 from input_fns.layouts.listing import Hints, Listing, clean
+from input_fns.layouts.masks import set_masks_aside
 from input_fns.layouts.split_names import split_folders, split_named_in
 from input_fns.layouts.tree import Folder, Tree, may_be_an_image
 
@@ -21,11 +22,11 @@ MIN_NAMED_SHARE, MIN_IMAGES_A_LABEL = 0.9, 2
 def read(tree: Tree, hints: Hints) -> Listing | None:
     listing = Listing(tree.root, "labels in file names", why_unused="no label in the name")
     splits, _ = split_folders(tree, ())
-    inside = tree.with_images(())
     folders: dict[Folder, str] = {(name,): split for name, split in splits.items()}
-    if not folders:
-        folders = {(inside[0],) if len(inside) == 1 else (): "train"}
+    folders = folders or dict.fromkeys([(), *((name,) for name in tree.with_images(()))], "train")
     for folder, split in folders.items():
+        if folder and tree.with_images(folder) == [folder[-1]]:  # as train/train
+            folder = (*folder, folder[-1])
         paths = [path for path in tree.files_in(folder) if may_be_an_image(path)]
         labelled = {path: label for path in paths if (label := _label_of(path))}
         if len(labelled) >= MIN_NAMED_SHARE * len(paths):
@@ -33,6 +34,7 @@ def read(tree: Tree, hints: Hints) -> Listing | None:
     counts = collections.Counter(listing.labels)
     if len(counts) < 2 or len(listing.labels) < MIN_IMAGES_A_LABEL * len(counts):
         return None
+    set_masks_aside(listing)
     return listing
 
 

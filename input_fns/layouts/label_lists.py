@@ -9,8 +9,8 @@ from collections.abc import Collection
 from input_fns import DataError
 from input_fns.layouts.listing import JOIN, Hints, Listing, clean, joined
 
-NEVER_IN_NAMES = (";", "|")
-OFTEN_IN_NAMES = (",", "+", "&", " and ", " ")
+NEVER_IN_NAMES = (";", "|", "；")
+OFTEN_IN_NAMES = (",", "、", "，", "+", "&", " and ", " ")
 USUALLY_IN_NAMES = ("_", "-", "/")
 SEPARATORS = (*NEVER_IN_NAMES, *OFTEN_IN_NAMES, *USUALLY_IN_NAMES)
 MAX_LITERAL = 20_000  # characters
@@ -25,7 +25,7 @@ class Reading(enum.Enum):
 
 def split_lists(listing: Listing, hints: Hints) -> dict[str, str]:
     """For each label that is written as a list, its parts."""
-    cells = set(listing.subset(listing.rows_in_use()).labels) - {"", *hints.classes}
+    cells = set(listing.in_use().labels) - {"", *hints.classes}
     if lists := _rows_of_flags(cells):
         return lists
     lists = {cell: joined(parts) for cell in cells if (parts := _literal(cell)) is not None}
@@ -49,29 +49,35 @@ def _separator(cells: set[str], listing: Listing, hints: Hints) -> str | None:
                 f"In {listing.place}, '{example}' could be one class, or the labels {parts}. For "
                 "one class an image pass --nomulti_label, and for several labels --multi_label."
             )
-    present = (s for s in (*NEVER_IN_NAMES, ",") if any(s in cell for cell in cells))
-    return next(present, None) if hints.multi_label else None
+    present = (s for s in (*NEVER_IN_NAMES, *OFTEN_IN_NAMES) if any(s in cell for cell in cells))
+    asked = next(present, None) if hints.multi_label else None
+    words = [word for cell in cells for word in cell.split()]
+    return None if asked == " " and len(words) < 1.5 * len(set(words)) else asked
 
 
 def _judge(cells: set[str], separator: str, typed: bool) -> Reading:
     """The parts of lists recur: by themselves, and in other company."""
     sets = {frozenset(_parts(cell, separator)) for cell in cells}
     longer, parts = [s for s in sets if len(s) > 1], frozenset().union(*sets)
-    if not longer or len(parts) == sum(map(len, sets)):
+    uses = sum(map(len, sets)) / max(len(parts), 1)  # of a part, on average
+    if longer and separator in NEVER_IN_NAMES:  # but in a taxonomy, every cell has as many parts
+        return Reading.LISTS if uses > 1 and len({len(s) for s in sets}) > 1 else Reading.EITHER
+    if not longer or uses == 1:
         return Reading.NAMES
-    if separator in NEVER_IN_NAMES:  # but in a taxonomy, every cell has as many parts
-        return Reading.LISTS if len({len(s) for s in sets}) > 1 else Reading.EITHER
     # Two shares of the longer cells: all their parts are labels, or all but one make a label.
     combined = sum(all(frozenset([part]) in sets for part in s) for s in longer) / len(longer)
     extended = sum(any(s - {part} in sets for part in s) for s in longer) / len(longer)
     if separator in USUALLY_IN_NAMES:
         return Reading.EITHER if combined >= 0.5 else Reading.NAMES
     simpler = len(parts) < len(sets)
+    if separator == " " and combined >= 0.5 and (not typed or len(longer) == 1):
+        return Reading.EITHER  # as orange, juice and orange juice
     if combined == 1 or (simpler and combined >= 0.5):
         return Reading.LISTS
     if typed and simpler and extended >= 0.5:
         return Reading.LISTS if 2 * len(parts) <= len(sets) else Reading.EITHER
-    return Reading.EITHER if combined >= 0.5 else Reading.NAMES
+    is_like_tags = typed and uses >= 2 and extended > 0
+    return Reading.EITHER if combined >= 0.5 or is_like_tags else Reading.NAMES
 
 
 def _into_classes(cells: set[str], classes: Collection[str]) -> dict[str, str]:
@@ -107,6 +113,8 @@ def _literal(cell: str) -> list[str] | None:
         value = value.get("choices") if isinstance(value, dict) else value
         if isinstance(value, list | tuple | set):
             return [clean(str(item)) for item in value]
+    if bare := re.fullmatch(r"\[([^][]*)\]", cell):
+        return _parts(bare[1], ",")
     return None
 
 

@@ -19,7 +19,7 @@ from input_fns.layouts.listing import (
     parts_of,
     some_of,
 )
-from input_fns.layouts.split_names import SPLIT_NAMES
+from input_fns.layouts.split_names import rest_of, split_named_in
 
 RARE_SLIP = 1 / 8  # of the usual spelling's images
 FEW_UNLABELLED = 0.05
@@ -70,8 +70,8 @@ def _merge_slips(listing: Listing) -> None:
         counts.update(dict.fromkeys(parts_of(label), count))
     spellings = collections.defaultdict(list)
     for name, _ in counts.most_common():
-        bare = unicodedata.normalize("NFKC", name).rstrip(".\0")
-        spellings[bare.casefold() if len(bare) > 1 else name].append(name)
+        bare = re.sub(r"(\.0*|\0+)$", "", unicodedata.normalize("NFKC", name))
+        spellings[bare.casefold() if len(bare) > 1 else bare].append(name)
     meant: dict[str, str] = {}
     for usual, *others in spellings.values():
         rare = max(RARE_SLIP * counts[usual], min(counts[usual] - 1, 1))
@@ -89,10 +89,13 @@ def _merge_slips(listing: Listing) -> None:
 
 def _refuse_impossible_classes(listing: Listing) -> None:
     classes = listing.class_names()
-    splits = [name for name in classes if name.lower() in SPLIT_NAMES]
+    by_rest: dict[str, dict] = collections.defaultdict(dict)  # as for cat_train and cat_test
+    for name in filter(split_named_in, classes):
+        by_rest[rest_of(name)][split_named_in(name)] = name
+    splits = [name for named in by_rest.values() if len(named) > 1 for name in named.values()]
     folds = [name for name in classes if FOLD.fullmatch(name)]
-    if len({SPLIT_NAMES[name.lower()] for name in splits}) > 1 or len(folds) > 1:
-        cure = "Point --data_dir at one of them, or merge them."
+    if splits or len(folds) > 1:
+        cure = "Give each class one folder, inside a folder for each split."
         if listing.typed:
             cure = "Name the column of the real labels with --label_column."
         raise DataError(

@@ -50,6 +50,7 @@ class Listing:
     arrays: Stack | None = None
     multi_label: bool = False
     typed: bool = False  # the labels come from a table, where people make slips
+    label_column: str = ""  # as --label_column would name it
     sources: list[Path] = field(default_factory=list)  # the tables or arrays that were read
     why_unused: str = "not part of this layout"  # of any other file
     # Rows that no new run takes. A run that has recorded them goes on with them.
@@ -71,6 +72,9 @@ class Listing:
         rows = range(len(self.labels))
         return [row for row in rows if row not in self.aside] if self.aside else rows
 
+    def in_use(self) -> "Listing":
+        return self.subset(self.rows_in_use())
+
     def subset(self, rows: Sequence[int]) -> "Listing":
         if len(rows) == len(self.labels):
             return self
@@ -86,7 +90,8 @@ class Listing:
 
     def description(self) -> str:
         kind = ", with several labels an image" if self.multi_label else ""
-        return f"Reading {self.layout}: {len(self.labels):,} images{kind}."
+        column = f" (labels: column {self.label_column[:60]})" if self.label_column else ""
+        return f"Reading {self.layout}{column}: {len(self.labels):,} images{kind}."
 
     def class_names(self) -> set[str]:
         return {name for label in set(self.labels) for name in parts_of(label)}

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from input_fns.layouts.listing import Listing
+from input_fns.layouts.tree import may_be_an_image
 from input_fns.pixels.decode import Unreadable, opened, read_picture
 
 USUAL_WORDS = r"masks?|seg(mentations?|mented)?|gt|ground.?truth|labels?|annotations?|trimaps?"
@@ -26,7 +27,8 @@ def set_masks_aside(listing: Listing) -> None:
         rows = listing.rows_in_use()
         members = [row for row in rows if family.search(listing.paths[row], start)]
         others = [listing.paths[row] for row in sorted(set(rows).difference(members))]
-        some = [listing.paths[row] for row in _spread(members, FILES_TO_OPEN)]
+        pictures = [row for row in members if may_be_an_image(listing.paths[row])]
+        some = [listing.paths[row] for row in _spread(pictures, FILES_TO_OPEN)]
         if some and 2 * sum(_is_a_mask(path, family, others) for path in some) > len(some):
             example = os.path.relpath(some[0], listing.place)
             note = f"Not using {len(members):,} file(s) such as {example}: they are masks."

@@ -3,6 +3,7 @@
 import functools
 import glob
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,6 +18,7 @@ OTHER_SUFFIXES = (
     *(".md", ".pdf", ".py", ".ipynb", ".yaml", ".yml", ".mat", ".npy", ".npz", ".zip", ".gz"),
     "ubyte",
 )
+PAPERWORK = re.compile(r"(?i)^(readme|licen[cs]e|citation)|\.(md|pdf|py|ipynb)$")
 
 Folder = tuple[str, ...]  # the way to it from the root
 
@@ -25,6 +27,7 @@ class Tree:
     def __init__(self, root: Path, *, deep: bool = True) -> None:
         self.root, self._deep = root, deep
         self.circular_links: list[str] = []
+        self.above: list[str] = []  # files beside the folders that wrap this one
 
     @functools.cached_property
     def folders(self) -> dict[Folder, list[str]]:
@@ -62,11 +65,12 @@ class Tree:
     def unwrapped(self) -> "Tree":
         """An archive often unpacks into one folder, which holds what matters."""
         inside = [folder for folder in self.folders if len(folder) == 1]
-        if self.folders[()] or len(inside) != 1:
+        if len(inside) != 1 or not all(map(PAPERWORK.search, self.folders[()])):
             return self
         inner = Tree(self.root / inside[0][0])
         inner.folders = {folder[1:]: names for folder, names in self.folders.items() if folder}
         inner.circular_links = self.circular_links
+        inner.above = self.above + self.files_in(())
         return inner.unwrapped()
 
     @functools.cached_property
@@ -120,7 +124,7 @@ def is_data(name: str) -> bool:
 
 
 def may_be_an_image(name: str) -> bool:
-    return not name.lower().endswith(OTHER_SUFFIXES)
+    return not name.lower().endswith(OTHER_SUFFIXES) and name not in ("README", "LICENSE")
 
 
 def _holds_runs(folder: str) -> bool:

@@ -39,7 +39,7 @@ def test_every_command_gives_each_image_its_labels(cli, table):
     assert cli("train", table).refused("20 images", "--multi_label")
     flags = ["--multi_label", "--model=fastnet", "--nomirror", "--model_dir=run", "--json"]
     outcome = cli("train", table, *flags, "--train_steps=100")
-    assert "train.csv: 160 images, with several labels an image" in outcome.err
+    assert "column labels): 160 images, with several labels an image" in outcome.err
     score = outcome.json
     assert [row["name"] for row in score["classes"]] == list(NAMES)
     assert min(score["accuracy"], score["macro_f1"], score["mean_average_precision"]) > 0.9

@@ -246,8 +246,14 @@ def test_a_folder_of_copies_of_the_others_is_no_class(rows, clean, every):
 def test_folds_and_flat_splits_are_no_classes():
     for fold in (1, 2):
         write_classes(Path(f"folds/fold_{fold}"), 2)
-    with pytest.raises(DataError, match="fold_1, fold_2, which are names of splits or folds"):
+    with pytest.raises(DataError, match="fold_1, fold_2: pass .*\n.*blue, grün, red: pass"):
         listed("folds")
+    with pytest.raises(DataError, match="fold_1, fold_2, which are names of splits or folds"):
+        listed("folds", label_column="folder")
+    for name in ("cat_train", "cat_test"):
+        np.save(f"{name}.npy", np.zeros((9, 8, 8)))
+    with pytest.raises(DataError, match="names of splits"):
+        listed("cat_test.npy")
     write_classes(Path("flat"), 2, dict(zip(("train", "test", "extra"), COLOURS.values())))
     with pytest.raises(DataError, match="no labelled images"):
         listed("flat")
@@ -358,3 +364,37 @@ def test_names_in_a_zip_that_does_not_say_their_encoding(encoding):
         content = content.replace(f"{letters}/".encode(), f"{name}/".encode(encoding))
     Path("a.zip").write_bytes(content)
     assert set(listed("a.zip").labels) == set(names)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_lone_test_table_leaves_the_training_folders_in_use(labelled):
+    write_classes(Path("data/train"))
+    for number in range(3):
+        save(picture(100 + number), f"data/test/t{number}.png")
+    rows = [f"t{number}.png,{name * labelled}" for number, name in enumerate(COLOURS)]
+    write_lines("data/test.csv", ["file,label", *rows])
+    assert listed("data").splits == ["train"] * 24 + ["test"] * 3 * labelled
+
+
+def test_a_test_table_without_the_training_tables_column_has_no_labels(rows):
+    lines = [f"{path},{'mf'[n % 2]},{label}" for n, (path, label) in enumerate(rows)]
+    write_lines("data/train.csv", ["image,sex,target", *lines[:20]])
+    write_lines("data/test.csv", ["image,sex", *(line.rpartition(",")[0] for line in lines[20:])])
+    assert listed("data", label_column="target").splits == ["train"] * 20
+
+
+def test_a_side_table_does_not_replace_wrapped_class_folders():
+    rows = write_classes(Path("data/set/images"))
+    write_lines("data/README.md", ["About"])
+    lines = [f"images/{path},{'ab'[n % 2]}" for n, (path, _) in enumerate(rows)]
+    write_lines("data/set/meta.csv", ["file,photographer", *lines])
+    with pytest.raises(DataError, match="different labels"):
+        listed("data")
+    listing = listed("data", label_column="folder")
+    assert set(listing.labels) == set(COLOURS) and "README.md" in listing.notes[0]
+
+
+def test_a_table_of_pixels_with_the_label_last():
+    rows = zip(digits()["x_test"][:20], digits()["y_test"])
+    write_lines("t.csv", [",".join(map(str, [*image.ravel(), label])) for image, label in rows])
+    assert listed("t.csv").labels[:3] == ["7", "2", "1"]

@@ -173,6 +173,7 @@ def labelled(folder, header, cells, **hints):
         ("n,name", ["0,a", "1,b", "0,a", "1,b"], "a b"),
         ("score,kind", ["0.5,a", "0.25,b", "0.5,a", "0.25,b"], "a b"),
         ("a,b,Unlabeled", ["1,0,0", "0,1,0", "1,0,0", "0,1,0"], "a b"),
+        ("a,b,fold", ["1,0,0", "0,1,0", "1,0,1", "0,1,1"], "a b"),
         ("0,1", ["0,1", "1,0", "0,1", "1,0"], "1 0"),
         ("label,blurred,dark", ["a,0,1", "b,1,1", "a,1,0", "b,0,0"], "a b"),
     ],
@@ -181,7 +182,7 @@ def test_the_label_column_is_found(flat_folder, header, cells, expected):
     assert labelled(flat_folder, header, cells) == expected.split() * 2
 
 
-@pytest.mark.parametrize("header", ["species,sex", "label,class"])
+@pytest.mark.parametrize("header", ["species,sex", "label,class", "size,camera"])
 def test_two_plausible_columns_are_both_offered(flat_folder, header):
     cells, second = ["cat,m", "cat,f", "dog,m", "dog,f"], header.split(",")[1]
     with pytest.raises(DataError, match=f"=.* cat, dog\n  --label_column={second} +f, m"):
@@ -197,6 +198,8 @@ def test_two_plausible_columns_are_both_offered(flat_folder, header):
     [
         ("labels", ["a", "b", "a;b", "c; a"]),
         ("labels", ["a", "b", "b|a", "a|c"]),
+        ("labels", ["a", "b", "a、b", "a、c"]),
+        ("labels", ["[a]", "[b]", '"[a, b]"', '"[a, c]"']),
         ("labels", ["a", "b", "a b", "c a"]),
         ("labels", ["a", "b", '"a, b"', '"a,c"']),
         ("labels", ["['a']", "['b']", "\"['a', 'b']\"", "['a' 'c']"]),
@@ -233,6 +236,8 @@ def test_names_stay_whole_and_apart(flat_folder, names):
     ("cells", "several"),
     [
         (["cat", "dog", "cat_dog"], ["cat", "dog", "cat;dog"]),
+        (["bull", "dog", "bull dog"], ["bull", "dog", "bull;dog"]),
+        (["cat;dog", "ant"], ["cat;dog", "ant"]),
         (["bird;owl", "bird;tit", "fish;cod"], ["bird;owl", "bird;tit", "cod;fish"]),
         (["fig", "fig old", "yam", "yam old"], ["fig", "fig;old", "yam", "old;yam"]),
     ],

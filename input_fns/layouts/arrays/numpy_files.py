@@ -13,7 +13,7 @@ from input_fns.layouts.split_names import SPLIT_NAMES, split_named_in, words_of
 from input_fns.layouts.tree import Tree
 
 SUFFIXES = (".npz", ".npy")
-IMAGE_KEYS = {"x", "images", "image", "data", "imgs", "arr0"}
+IMAGE_KEYS = {"x", "images", "image", "data", "imgs", "features", "arr0"}
 LABEL_KEYS = {"y", "labels", "label", "target", "targets", "arr1"}
 GROUP_KEYS = {"group", "groups"}
 CLASS_KEYS = ("classes", "class_names", "label_names")

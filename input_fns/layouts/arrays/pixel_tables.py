@@ -77,13 +77,29 @@ def _shape_of(path: Path) -> _Shape | None:
         else:
             pixels = list(range(len(top)))
         if not is_flat_image(len(pixels)):
-            pixels = pixels[1:]  # with no heading to tell, the label comes first
+            pixels = _without_the_label(pixels, [rows[number] for number in wide[1:-1]])
         is_numeric = len(below) >= len(top) and all(NUMBER.fullmatch(below[c]) for c in pixels)
         names_files = any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in below)
         if is_flat_image(len(pixels)) and is_numeric and not names_files:
             others = sorted(set(range(len(top))).difference(pixels))
             return _Shape(separator, wide[0] + is_header, top if is_header else [], pixels, others)
     return None
+
+
+def _without_the_label(columns: list[int], rows: list[list[str]]) -> list[int]:
+    """With no heading to tell, it is at the end where the neighbouring cells differ more."""
+    if len(columns) < 4:
+        return []
+    first, last = (
+        sum(_gap(row[columns[end]], row[columns[inner]]) for row in rows if len(row) > columns[-1])
+        for end, inner in ((0, 1), (-1, -2))
+    )
+    return columns[1:] if first >= last else columns[:-1]
+
+
+def _gap(one: str, other: str) -> float:
+    both_numbers = NUMBER.fullmatch(one) and NUMBER.fullmatch(other)
+    return abs(float(one) - float(other)) if both_numbers else np.inf
 
 
 def _label_column(shape: _Shape, hints: Hints, path: Path, split: str) -> int | None:

@@ -13,12 +13,15 @@ LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "categor
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage")
 GROUP_HEADING = "group"
 # Of these the label is never guessed to be one.
-MEASUREMENTS = re.compile(
+GEOMETRY = re.compile(
     r"(roi|bbox|box|image|img)?([xywhz](min|max|\d)?|width|height|left|top|right|bottom|size)"
-    r"|id|index|k?fold|annotator|annotationid|leadtime|createdat|updatedat|date|time|notes?"
 )
+BOOKKEEPING = re.compile(
+    "id|index|annotator|annotationid|leadtime|(crea|upda)tedat|date|time|notes?"
+)
+ABOUT_SPLITS = re.compile("k?fold|is(train|training|val|valid|test)|val|valid|test")
 YES = re.compile(r"(?i)1([.,]0*)?(e\+0+)?|true|yes|x")
-NO = re.compile(r"(?i)0([.,]0*)?(e\+0+)?|false|no|")
+NO = re.compile(r"(?i)0([.,]0*)?(e\+0+)?|-1|false|no|")
 ESCAPED = re.compile(r"^'(?=[-=+@])")  # as we write a label that could pass for a formula
 FEW_STRAY_CELLS = 0.05
 UNLABELLED = "unlabeled"  # Roboflow's column for images that nobody has labelled
@@ -57,7 +60,7 @@ def find_columns(sheet: Sheet, hints: Hints, likely_classes: set[str]) -> Column
         group = None  # it is all that could be the label
     _refuse_spilled_cells(sheet)
     free = [c for c in free if c not in (split, group) and (headings[c] or not sheet.header)]
-    if named or hints.label_column == BY_FOLDER:
+    if hints.label_column:
         return Columns(named, split, group)
     classes = set(hints.classes) or likely_classes
     return Columns(_label_columns(sheet, {c: values[c] for c in free}, classes), split, group)
@@ -72,8 +75,9 @@ def _label_columns(sheet: Sheet, values: dict[int, set[str]], classes: set[str])
         return headed[:1]
     overlap = {c: len(own & classes) / len(own | classes) for c, own in values.items()}
     flags = [column for column, own in values.items() if _are_flags(own)]
+    flags = [column for column in flags if not ABOUT_SPLITS.fullmatch(headings[column])]
     if flags:
-        _refuse_stray_cells(sheet, [column for column in values if column not in flags])
+        _refuse_stray_cells(sheet, [c for c in values if not _are_flags(values[c])])
     if classes and len(flags) > 1 and classes & {sheet.name_of(column) for column in flags}:
         return flags
     if max(overlap.values(), default=0) >= 0.5:
@@ -88,7 +92,7 @@ def _label_columns(sheet: Sheet, values: dict[int, set[str]], classes: set[str])
         return choices[0] if choices else []
     single = [choice[0] for choice in choices if len(choice) == 1]
     if single and len(single) == len(choices) and _say_the_same(sheet, single):
-        return [min(single, key=lambda column: "".join(values[column]).isdigit())]  # the name
+        return [min(single, key=lambda column: _are_numbers(values[column]))]  # the name
     raise DataError(
         f"Cannot tell which column of {sheet.path} holds the labels. Choose one:"
         + "".join(_offer(sheet, choice) for choice in choices or [[c] for c in values])
@@ -121,6 +125,10 @@ def _holds_splits(name: str, values: set[str]) -> bool:
     return len(splits) > 1 and None not in splits and name not in LABEL_HEADINGS
 
 
+def _are_numbers(values: set[str]) -> bool:
+    return all(re.fullmatch(r"[-+\d.,e]*", value) for value in values)
+
+
 def _are_flags(values: set[str]) -> bool:
     return all(YES.fullmatch(value) or NO.fullmatch(value) for value in values)
 
@@ -140,10 +148,12 @@ def _refuse_stray_cells(sheet: Sheet, columns: list[int]) -> None:
 
 
 def _could_be_labels(sheet: Sheet, column: int, values: set[str]) -> bool:
-    """Labels recur, and are neither all alike nor fractions."""
-    if MEASUREMENTS.fullmatch(sheet.headings[column]):
+    """Labels recur, and are neither all alike nor measurements."""
+    name = sheet.headings[column]
+    if BOOKKEEPING.fullmatch(name) or ABOUT_SPLITS.fullmatch(name):
         return False
-    if any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", value) for value in values):
+    has_fractions = any(re.search(r"[.,]\d*[1-9]", value) for value in values)
+    if _are_numbers(values) and (GEOMETRY.fullmatch(name) or (has_fractions and len(values) > 10)):
         return False
     return 1 < len(values) <= 0.9 * len(sheet.lines)
 

@@ -132,11 +132,11 @@ def _json_records(text: str, path: Path) -> list[dict[str, Any]]:
 def _label_studio_rows(task: dict[str, Any]) -> list[dict[str, Any]]:
     """Its full export nests the choices. Any other record stays as it is."""
     try:
-        choices = [
-            [choice for result in annotation["result"] for choice in result["value"]["choices"]]
+        answers = [
+            {r.get("from_name", "choice"): r["value"]["choices"] for r in annotation["result"]}
             for annotation in task["annotations"]
         ]
-        return [task["data"] | {"choice": chosen or None} for chosen in choices or [[]]]
+        return [task["data"] | by_question for by_question in answers or [{}]]
     except (KeyError, TypeError):
         return [task]
 

@@ -19,7 +19,7 @@ from input_fns.layouts.listing import (
     parts_of,
 )
 from input_fns.layouts.split_names import SPLIT_NAMES, split_folders, split_named_in
-from input_fns.layouts.tables.columns import Columns, find_columns
+from input_fns.layouts.tables.columns import LABEL_HEADINGS, Columns, find_columns
 from input_fns.layouts.tables.file_index import FileIndex
 from input_fns.layouts.tables.formats import TABLE_SUFFIXES, pages_of
 from input_fns.layouts.tables.sheet import Sheet, sheet_of
@@ -69,12 +69,6 @@ def candidates(tree: Tree) -> list[Path]:
     return [path for paths in found.values() if len(paths) <= MAX_TABLES_A_FOLDER for path in paths]
 
 
-def label_column_of(path: Path, tree: Tree) -> str:
-    """The value of --label_column that reads this table as it is read without one."""
-    sheet = _sheets_of(path, FileIndex(tree))[0]
-    return ",".join(map(sheet.name_of, find_columns(sheet, Hints(), set()).labels))
-
-
 def _sheets_of(path: Path, index: FileIndex) -> list[Sheet]:
     return [sheet for page in pages_of(path) if (sheet := sheet_of(page, path, index))]
 
@@ -83,7 +77,7 @@ def _list(
     sheets: list[Sheet], index: FileIndex, place: Path, hints: Hints, by_folders: Listing | None
 ) -> Listing | None:
     classes = set(by_folders.labels) if by_folders else set()
-    columns = {sheet: find_columns(sheet, hints, classes) for sheet in sheets}
+    columns = _columns_of_each(sheets, hints, classes)
     used = [sheet for sheet in sheets if columns[sheet].labels]
     if not used and by_folders:
         used = [
@@ -103,6 +97,7 @@ def _list(
     sources = list(dict.fromkeys(sheet.path for sheet in used))
     names = ", ".join(os.path.relpath(path, index.root) for path in sources)
     listing = Listing(place, f"the table(s) {names}", typed=True, sources=sources)
+    listing.label_column = ",".join(map(used[0].name_of, columns[used[0]].labels))
     listing.why_unused = "in no table with labels"
     for sheet in used:
         _add_rows(listing, sheet, columns[sheet], index, hints)
@@ -110,6 +105,18 @@ def _list(
         label_of = dict(zip(by_folders.paths, by_folders.labels, strict=True))
         listing.labels = [label_of.get(path, "") for path in listing.paths]
     return listing
+
+
+def _columns_of_each(sheets: list[Sheet], hints: Hints, classes: set[str]) -> dict[Sheet, Columns]:
+    """A test table has its labels where the training table has them, or else has none."""
+    columns, name = {}, ""
+    for sheet in sorted(sheets, key=lambda sheet: sheet.split != "train"):
+        has_own = set(sheet.headings) & set(LABEL_HEADINGS) or sheet.split not in ("val", "test")
+        own = hints if has_own or not name else replace(hints, label_column=name)
+        columns[sheet] = find_columns(sheet, own, classes)
+        if sheet.split == "train" and len(columns[sheet].labels) == 1:
+            name = sheet.name_of(columns[sheet].labels[0])
+    return columns
 
 
 def _add_rows(
