@@ -74,7 +74,7 @@ def report(model_dir: Place, data: Any = None, labels: Any = None, **options: An
     return command.report(_checked("report", options | {"model_dir": model_dir}, data, labels))
 
 
-def audit(data: Any, labels: Any = None, **options: Any) -> list[dict[str, str]]:
+def audit(data: Any, labels: Any = None, **options: Any) -> list[dict[str, Any]]:
     """Rows of `path`, `label`, `finding` and `detail`."""
     from estimators.commands import audit as command
 

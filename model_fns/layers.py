@@ -47,6 +47,7 @@ class Layers:
     seed: int
     dtype: tf.DType
     stock_ops: bool  # only plain convolutions: for exports, GPUs and single images
+    fixed_weights: bool = False  # they are loaded once, before the local variables are made
     variables: dict[str, tf.Variable] = field(default_factory=dict)
     moving_statistics: list[tuple[tf.Variable, tf.Tensor]] = field(default_factory=list)
     embedding: tf.Tensor | None = None  # what the head reads
@@ -203,6 +204,13 @@ class Layers:
     ) -> tf.Variable:
         """A variable that starts with `value` everywhere."""
         return self._variable(name, shape, v1.constant_initializer(value), trainable)
+
+    def derived(self, value: tf.Tensor) -> tf.Tensor:
+        """Something made of weights alone. Where they cannot change, it is computed only once."""
+        if not self.fixed_weights:
+            return value
+        local = [v1.GraphKeys.LOCAL_VARIABLES]
+        return v1.Variable(value, trainable=False, collections=local, use_resource=True).value()
 
     def _variable(
         self, name: str, shape: Sequence[int], initializer: object, trainable: bool

@@ -30,6 +30,7 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
         precision: "float32" (the default) or "bfloat16".
         stock_ops: use only plain convolutions (when there is a GPU).
         towers: in how many parts a training batch is computed, side by side (1).
+        fixed_weights: in PREDICT, what follows from the weights alone is a local variable (False).
         temperature: divides the logits, to calibrate the probabilities (1).
         initial_weights: a function that returns arrays by variable name, for step 0.
     """
@@ -44,6 +45,7 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
             seed=(config and config.tf_random_seed) or 0,
             dtype=tf.as_dtype(params.get("precision", "float32")),
             stock_ops=params.get("stock_ops", bool(tf.config.list_physical_devices("GPU"))),
+            fixed_weights=mode == Modes.PREDICT and params.get("fixed_weights", False),
         )
         towers = params.get("towers", 1) if layers.training else 1
         inputs = features["embedding"] if "embedding" in features else features["image"]

@@ -6,6 +6,7 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from estimators.console import UserError, command_line, require, say
 from estimators.run.files import write_atomically, writing_in
@@ -19,7 +20,7 @@ from input_fns.splits.seen import Seen
 HEADER = ("path", "label", "finding", "detail")
 
 
-def audit(options: Options) -> list[dict[str, str]]:
+def audit(options: Options) -> list[dict[str, Any]]:
     if "data_dir" not in options:
         raise UsageError("audit needs the data, as in: estimators audit photos")
     page = Path(options["output"]).expanduser() if "output" in options else None
@@ -44,7 +45,7 @@ def audit(options: Options) -> list[dict[str, str]]:
     findings = [
         *look_for.wrong_labels(embedded, settings),
         *look_for.copies(dataset, copies),
-        *look_for.outliers(embedded),
+        *look_for.outliers(replace(embedded, groups=copies.copies)),
     ]
     labels = texts_of(dataset.images.labels, dataset.classes)
     rows = [
@@ -63,7 +64,11 @@ def audit(options: Options) -> list[dict[str, str]]:
         with writing_in(page.parent, "Choose another place with --output."):
             write_atomically(page, render(name, dataset, findings, command))
         say(f"Open {page} to accept or reject each suggestion.")
-    return [dict(zip(HEADER, row, strict=True)) for row in rows]
+    result: list[dict[str, Any]] = [dict(zip(HEADER, row, strict=True)) for row in rows]
+    if not dataset.files:
+        for row, finding in zip(result, findings, strict=False):
+            row["index"] = int(dataset.images.rows[finding.position])
+    return result
 
 
 def main(paths: list[str], options: Options) -> int:

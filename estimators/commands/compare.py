@@ -16,7 +16,18 @@ from estimators.run.directory import Run
 from flags import Options
 from input_fns.data import Dataset, Part
 
-HEADER = ["run", "model", "images", "accuracy", "95% interval", "balanced", "training", "MB", "ms"]
+HEADER = [
+    "run",
+    "model",
+    "images",
+    "accuracy",
+    "95% interval",
+    "balanced",
+    "F1",
+    "training",
+    "MB",
+    "ms",
+]
 
 
 def compare(folders: list[str], options: Options) -> dict[str, Any]:
@@ -38,6 +49,8 @@ def compare(folders: list[str], options: Options) -> dict[str, Any]:
             f"These runs were scored on different images, with {len(common):,} in common. To score "
             "them on the same, pass --data_dir."
         )
+    if any(run.settings.objective.multi_label for run in runs):
+        notes.append("With several labels an image, accuracy is the share of exact matches.")
     return {"runs": [_figures(*pair) for pair in zip(runs, datasets, strict=True)], "notes": notes}
 
 
@@ -79,12 +92,13 @@ def _figures(run: Run, dataset: Dataset) -> dict[str, Any]:
 
 
 def _cells(figures: dict[str, Any]) -> list[str]:
-    score, seconds = ["-"] * 3, figures["training_seconds"]
+    score, seconds = ["-"] * 4, figures["training_seconds"]
     if interval := figures["interval"]:
         score = [
             percent(figures["accuracy"], interval),
             " to ".join(percent(end, interval) for end in interval),
             percent(figures["balanced_accuracy"], figures["balanced_interval"]),
+            f"{figures['macro_f1']:.2f}",
         ]
     return [
         *(figures["model_dir"], figures["model"], f"{figures['examples']:,}", *score),

@@ -78,7 +78,17 @@ def _targets(run: Run, kind: str, options: Options) -> tuple[Path, list[Path]]:
         places = [path / str(max(versions, default=0) + 1)]
         places += [path] if path.name not in ("", "..") else []
     scripts = [place.with_name(f"{place.name}.py") for place in places]
-    for script in scripts:
-        if not can_replace(script):
-            raise UserError(f"{script} would be overwritten. Move it, or choose another --output.")
+    foreign = [script for script in scripts if not can_replace(script)]
+    if places[0].is_file() and not _is_a_model(places[0]):
+        foreign.append(places[0])
+    if foreign:
+        raise UserError(f"{foreign[0]} would be overwritten. Move it, or choose another --output.")
     return places[0], scripts
+
+
+def _is_a_model(path: Path) -> bool:
+    """Or empty, as a file that a program has made to be filled."""
+    with path.open("rb") as file:
+        start = file.read(32)
+    is_named_so = path.suffix in (".onnx", ".tflite")
+    return is_named_so or not start or b"TFL3" in start or b"onnx" in start

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import json
 import os
 import sys
@@ -11,9 +12,8 @@ from typing import Any
 
 from estimators.console import UserError, command_line, say
 from estimators.inference.model import Answer, Model, Row
-from estimators.insight.sorting import Sorter, numbered
+from estimators.insight.sorting import FolderOfCopies, Sorter
 from estimators.run.directory import Run
-from estimators.run.files import writing_in
 from estimators.spreadsheet import answer_cells
 from flags import Options
 from input_fns.pixels.given import items_of
@@ -28,12 +28,13 @@ def predict(images: Any, options: Options) -> Generator[Row, None, None]:
         Path(options[name]).expanduser() if name in options else None
         for name in ("sort_into", "explain")
     )
-    items = _without_earlier_output(items_of(images), sorted_to)
+    sorter = Sorter(sorted_to, run.settings.classes) if sorted_to else None
+    items = _without_earlier_output(items_of(images, run.settings.frame), sorter)
     if not items:
         raise UserError("There are no files to classify in what was given.")
     if sorted_to and not all(isinstance(item, str) for item in items):
         raise UserError("sort_into copies files, so it needs their paths.")
-    sorter, map_names = Sorter(sorted_to, run.settings.classes) if sorted_to else None, set[str]()
+    heat_maps = FolderOfCopies(maps_to, "--explain") if maps_to else None
     tells_unfamiliar = bool(sorter or options.get("json"))  # which the CSV has no column for
     with (
         Model(run, tells_unfamiliar=tells_unfamiliar) as model,
@@ -48,32 +49,29 @@ def predict(images: Any, options: Options) -> Generator[Row, None, None]:
                 certainty = run.settings.objective.certainty(answer.probabilities)
                 is_sure = certainty >= options.get("min_probability", SURE)
                 written["copies"] = sorter.place(item, model.rows(answer), is_sure)
-            if maps_to and not answer.error:
-                written["heat_map"] = _write_heat_map(model, item, answer, maps_to, map_names)
+            if heat_maps and not answer.error:
+                written["heat_map"] = _write_heat_map(model, item, answer, heat_maps)
             yield from (row | written for row in model.rows(answer, options.get("top_k")))
     if sorter:
         say(sorter.summary())
 
 
-def _without_earlier_output(items: list[Any], sorted_to: Path | None) -> list[Any]:
+def _without_earlier_output(items: list[Any], sorter: Sorter | None) -> list[Any]:
     """Heat maps and sorted copies can lie inside the folder that is read."""
-    start = os.path.join(os.path.abspath(sorted_to), "") if sorted_to else None
 
     def is_output(path: str) -> bool:
-        return path.endswith(HEAT_MAP_SUFFIX) or bool(
-            start and os.path.abspath(path).startswith(start)
-        )
+        return path.endswith(HEAT_MAP_SUFFIX) or bool(sorter and sorter.holds(path))
 
-    return [item for item in items if not (isinstance(item, str) and is_output(item))] or items
+    kept = [item for item in items if not (isinstance(item, str) and is_output(item))]
+    if len(kept) < len(items):
+        say(f"Passing over {len(items) - len(kept):,} heat map(s), or file(s) that are sorted.")
+    return kept
 
 
-def _write_heat_map(model: Model, item: Any, answer: Answer, folder: Path, taken: set[str]) -> str:
+def _write_heat_map(model: Model, item: Any, answer: Answer, folder: FolderOfCopies) -> str:
     stem = os.path.basename(item) if isinstance(item, str) else str(answer.name["index"])
-    name = next(name for name in numbered(stem, HEAT_MAP_SUFFIX) if name.casefold() not in taken)
-    taken.add(name.casefold())
-    with writing_in(folder, "Choose another folder for --explain."):
-        model.explained(item, answer)[1].save(folder / name, compress_level=1)
-    return str(folder / name)
+    model.explained(item, answer)[1].save(stream := io.BytesIO(), "PNG", compress_level=1)
+    return str(folder.add(stem, HEAT_MAP_SUFFIX, stream.getvalue()))
 
 
 def main(paths: list[str], options: Options) -> int:

@@ -30,13 +30,21 @@ FAITHFUL = 0.01  # the mean change of the probability that changes most
 @dataclass(frozen=True, eq=False)
 class Measured:
     name: str
-    megabytes: float
+    path: Path
     milliseconds: float
     merit: float
     probabilities: np.ndarray
 
+    def change_from(self, other: "Measured") -> float:
+        return float(abs(self.probabilities - other.probabilities).max(1).mean())
+
     def cells(self) -> list[str]:
-        return [self.name, f"{self.megabytes:.2f}", f"{self.milliseconds:.2f}", f"{self.merit:.1%}"]
+        return [
+            self.name,
+            f"{self.path.stat().st_size / 1e6:.2f}",
+            f"{self.milliseconds:.2f}",
+            f"{self.merit:.1%}",
+        ]
 
 
 def content_of(settings: Settings, snapshot: Snapshot) -> Content:
@@ -73,27 +81,29 @@ def quantize(kind: str, content: Content, dataset: Dataset, path: Path) -> None:
     ways = {"8-bit weights and sums": train.take(np.arange(len(train))), "8-bit weights": None}
     with _converting():
         tried = [_measure("floats", path, settings, scored)]
-    for name, calibration in ways.items():
-        way = replace(content, eight_bit=True, calibration=calibration)
-        try:
-            with _converting():
-                formats.WRITERS[kind](way, path)
-                tried.append(_measure(name, path, settings, scored))
-        except UserError:
-            if calibration is None:  # there is no other way left
-                raise
-            continue
-        change = abs(tried[-1].probabilities - tried[0].probabilities).max(1).mean()
-        if (loss := round(tried[0].merit - tried[-1].merit, 6)) <= MAX_LOSS and change <= FAITHFUL:
+    for number, (name, calibration) in enumerate(ways.items()):
+        way, own = (
+            replace(content, eight_bit=True, calibration=calibration),
+            Path(f"{path}-{number}"),
+        )
+        with contextlib.suppress(UserError), _converting():  # a converter may fail at one way
+            formats.WRITERS[kind](way, own)
+            tried.append(_measure(name, own, settings, scored))
+        floats, *smaller = tried
+        passing = [one for one in smaller if round(floats.merit - one.merit, 6) <= MAX_LOSS]
+        if passing and passing[-1].change_from(floats) <= FAITHFUL:
             break
     header = ["with", "MB", "ms an image, on one core", f"{settings.objective.aim} on {where}"]
     say(aligned([header, *(one.cells() for one in tried)]))
-    if loss > MAX_LOSS:
+    if not passing:
+        cause = f"loses over {100 * MAX_LOSS:.0f} points" if smaller else "cannot be converted"
         raise UserError(
-            f"In 8 bits it loses {100 * loss:.1f} points, so it was not written. Export it without "
-            "--quantize, try the other --format, or train another --model."
+            f"In 8 bits it {cause}, so it was not written. Export it without --quantize, try the "
+            "other --format, or train another --model."
         )
-    say(f"Writing the one with {tried[-1].name}.")
+    best = min(passing, key=lambda one: one.change_from(floats))
+    best.path.replace(path)
+    say(f"Writing the one with {best.name}.")
 
 
 def report_on_views(whole: Settings, snapshot: Snapshot, dataset: Dataset | None) -> None:
@@ -124,7 +134,7 @@ def _measure(name: str, path: Path, settings: Settings, images: Split) -> Measur
     probabilities = _answers(Model(path).network, images)
     latency = machine.milliseconds(Model(path, threads=1).network, images.take(np.arange(1)))
     figure = merit(settings, probabilities, images)
-    return Measured(name, path.stat().st_size / 1e6, latency, figure, probabilities)
+    return Measured(name, path, latency, figure, probabilities)
 
 
 def _answers(network: Network, images: Split) -> np.ndarray:

@@ -42,6 +42,7 @@ class Classifier:
         params = settings.model_params(
             stock_ops=portable or machine.has_gpu(),
             precision=precision,
+            fixed_weights=True,
             temperature=snapshot.temperature,
         )
         with tf.Graph().as_default() as self._graph:
@@ -120,6 +121,12 @@ class Classifier:
             config.use_per_session_threads = False
         session = v1.Session(graph=self._graph, config=config)
         assign_weights(session, self._variables, self._weights)
+        with self._graph.as_default():
+            derived = v1.local_variables()
+        values = (
+            session.run({v.op.name: v.initializer.inputs[1] for v in derived}) if derived else {}
+        )
+        assign_weights(session, derived, values)
         return session
 
     def _check_weights(self, model: str) -> None:

@@ -55,15 +55,19 @@ class Model:
         """Rows of `path` or `index`, with `label`, `probability` and `unfamiliar`, or `error`."""
         if top_k is not None and (not isinstance(top_k, int) or top_k < 1):
             raise UserError(f"top_k must be a whole number from 1, and not {top_k!r}.")
-        return [row for one in self.answers(items_of(images)) for row in self.rows(one, top_k)]
+        return [
+            row
+            for one in self.answers(items_of(images, self.run.settings.frame))
+            for row in self.rows(one, top_k)
+        ]
 
     def probabilities(self, images: Any) -> np.ndarray:
         """A row for each image, and a column for each of `classes`."""
-        return self._output(items_of(images), "probabilities")
+        return self._output(items_of(images, self.run.settings.frame), "probabilities")
 
     def embeddings(self, images: Any) -> np.ndarray:
         """For each image, the numbers that the network's last layer reads."""
-        return self._output(items_of(images), "embedding")
+        return self._output(items_of(images, self.run.settings.frame), "embedding")
 
     def answers(self, items: list[Any]) -> Generator[Answer, None, None]:
         for first, chunk, classifier in self._chunks(items):

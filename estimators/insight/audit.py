@@ -13,7 +13,7 @@ from estimators.training.start import HEAD_EXAMPLES_A_CLASS
 from flags import READING_FLAGS
 from input_fns import OWN_IMAGES
 from input_fns.data import Dataset, Part, Split
-from input_fns.labels import differ, texts_of
+from input_fns.labels import differ, has_class, present, texts_of
 from input_fns.splits.cut import assign_folds
 from input_fns.splits.kinship import Kinship
 from model_fns.head import MAX_EXAMPLES_TO_VALIDATE, Head, fit_head
@@ -46,6 +46,9 @@ def wrong_labels(embedded: Split, settings: Settings) -> list[Finding]:
         logits = _held_out_logits(embedded, targets, settings)
         targets = objective.probabilities(logits + objective.evidence_of(given, logits.shape[1]))
     likelier, doubt = objective.doubts(logits, given)
+    for number in present(given):  # without its one group, a head knows nothing of a class
+        if len(np.unique(embedded.groups[members := has_class(given, number)])) == 1:
+            doubt[members] = -np.inf
     return [
         Finding("wrong_label", int(position), likelier[position])
         for position in np.argsort(-doubt, kind="stable")
@@ -82,6 +85,7 @@ def outliers(embedded: Split) -> list[Finding]:
                 for rows in embedded.batches(ROWS_A_BATCH)
             ]
         )
+        distances = np.nan_to_num(distances, posinf=0)  # too few images are not its copies
         usual = np.median(distances)
         deviation = 1.48 * np.median(abs(distances - usual)) + 1e-9
         excess = np.maximum(excess, (distances - usual) / deviation - leniency)

@@ -1,25 +1,56 @@
 """Copies classified files into a folder for each class. It never moves or overwrites one."""
 
 import collections
-import filecmp
 import itertools
+import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from estimators.run.files import PARTIAL, publish, writing_in
+from input_fns.cache.rows import key_of
 
 UNSURE, UNFAMILIAR, NO_LABEL = "_unsure", "_unfamiliar", "_no_label"
 DEVICES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")  # as Windows sees these names
 MAX_NAME = 60  # characters, of up to four bytes each
 
 
+class FolderOfCopies:
+    """A name that is taken gets a number, unless the file under it is the same."""
+
+    def __init__(self, path: Path, flag: str) -> None:
+        self.path, self._cure = path, f"Choose another folder for {flag}."
+        self._names: dict[str, Iterator[str]] = {}  # yet to be tried, by the name that was wanted
+        self._seen: dict[tuple[str, int], Path] = {}  # by that name, and a hash of the content
+
+    def add(self, stem: str, suffix: str, content: bytes) -> Path:
+        wanted = stem + suffix
+        names, key = (
+            self._names.setdefault(wanted, numbered(stem, suffix)),
+            (wanted, key_of(content)),
+        )
+        with writing_in(self.path, self._cure):
+            while key not in self._seen:
+                target = self.path / next(names)
+                if not os.path.lexists(target):
+                    (partial := self.path / PARTIAL).write_bytes(content)
+                    publish(partial, target)
+                if target.is_file():
+                    self._seen.setdefault((wanted, key_of(target.read_bytes())), target)
+        return self._seen[key]
+
+
 class Sorter:
     def __init__(self, folder: Path, classes: tuple[str, ...]) -> None:
         self._folder, self._names = folder, folder_names(classes)
         self._counts: collections.Counter[str] = collections.Counter()
+        names = [*self._names.values(), UNSURE, UNFAMILIAR, NO_LABEL]
+        self._folders = {name: FolderOfCopies(folder / name, "--sort_into") for name in names}
+        self._places = {os.path.abspath(folder / name) for name in names}
+
+    def holds(self, path: str) -> bool:
+        return os.path.dirname(os.path.abspath(path)) in self._places
 
     def place(self, path: str, answers: list[dict[str, Any]], is_sure: bool) -> list[str]:
         """Copies one file, and returns where it went: to one folder for each of its labels."""
@@ -27,7 +58,8 @@ class Sorter:
         if answers[0]["unfamiliar"] or not is_sure:
             names = [UNFAMILIAR if answers[0]["unfamiliar"] else UNSURE]
         self._counts.update(names)
-        return [str(self._copy(Path(path), self._folder / name)) for name in names]
+        source, content = Path(path), Path(path).read_bytes()
+        return [str(self._folders[name].add(source.stem, source.suffix, content)) for name in names]
 
     def summary(self) -> str:
         unsure, unfamiliar = self._counts[UNSURE], self._counts[UNFAMILIAR]
@@ -35,21 +67,6 @@ class Sorter:
             f"Copied to {self._folder}: {self._counts.total() - unsure - unfamiliar:,} by class, "
             f"{unsure:,} unsure and {unfamiliar:,} unfamiliar."
         )
-
-    def _copy(self, source: Path, folder: Path) -> Path:
-        with writing_in(folder, "Choose another folder for --sort_into."):
-            for name in numbered(source.stem, source.suffix):
-                target = folder / name
-                if not target.exists() and not target.is_symlink():
-                    break
-                if target.is_file() and filecmp.cmp(source, target, shallow=False):
-                    return target  # an earlier call has copied it
-            partial = folder / PARTIAL
-            partial.unlink(missing_ok=True)
-            shutil.copyfile(source, partial)
-            publish(partial, target)
-            shutil.copystat(source, target)
-        return target
 
 
 def folder_names(classes: tuple[str, ...]) -> dict[str, str]:

@@ -33,7 +33,7 @@ def place_for(images: Any, labels: Any = None) -> Path:
         raise DataError(f"The data must be {KINDS}, and not {type(images).__name__}.")
     if labels is None:
         raise DataError("Images need their labels, as in train(images, labels).")
-    images = images if isinstance(images, np.ndarray) else list(images)
+    images = np.asarray(images) if hasattr(images, "__array__") else list(images)
     rows = _label_rows(labels)
     if len(rows) != len(images):
         raise DataError(f"There are {len(images):,} images, for {len(rows):,} labels.")
@@ -53,9 +53,18 @@ def _label_rows(labels: Any) -> list[Any]:
         )
     elif isinstance(labels, np.ndarray) and labels.dtype != object:
         names = names_of(labels, None, "The array of labels")
+    elif _are_flags(rows := [_plain(label) for label in labels]):
+        names = names_of(np.array(rows).astype(int), None, "The labels")
     else:
-        return [_plain(label) for label in labels]
+        return rows
     return [parts_of(name) if NO_LABEL in name else name for name in names]
+
+
+def _are_flags(rows: list[Any]) -> bool:
+    if not all(isinstance(row, list) for row in rows):
+        return False
+    lengths = {len(row) for row in rows}
+    return len(lengths) == 1 and min(lengths) > 1 and all(v in ("0", "1") for r in rows for v in r)
 
 
 def _as_arrays(images: np.ndarray, labels: list[Any]) -> Path:
@@ -132,9 +141,11 @@ def _encoded(image: bytes | Image.Image) -> tuple[bytes, str]:
 
 def _plain(value: Any) -> Any:
     """As JSON can hold it. Whatever pandas takes for missing is None."""
-    if isinstance(value, list | tuple | set | np.ndarray):
-        return [_plain(item) for item in (sorted(value) if isinstance(value, set) else value)]
-    value = value.item() if isinstance(value, np.generic) else value
+    if hasattr(value, "__array__"):  # NumPy's own, or a tensor
+        value = np.asarray(value).tolist()
+    if isinstance(value, list | tuple | set):
+        items = sorted(value) if isinstance(value, set) else value
+        return [_plain(int(item) if isinstance(item, bool) else item) for item in items]
     if value is None or str(value) in ("nan", "<NA>", "NaT"):
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -24,13 +24,12 @@ IMAGES_A_CHUNK = 64
 KINDS = "a path, an array, a Pillow image, a list of those, or a DataFrame"
 
 
-def items_of(images: Any) -> list[Any]:
+def items_of(images: Any, frame: Frame) -> list[Any]:
     """One entry an image. A folder stands for the files below it."""
     if is_data_frame(images):
         images = images[image_column(images)]
     if isinstance(images, np.ndarray) and images.dtype.kind not in "OSU":
-        is_one = images.ndim == 2 or (images.ndim == 3 and _has_channels(images))
-        return list(as_images(images[None] if is_one else images, "The array"))
+        return list(as_images(images[None] if _is_one(images, frame) else images, "The array"))
     if is_image(images):
         images = [images]
     if not isinstance(images, Iterable):
@@ -85,9 +84,12 @@ def image_column(frame: Any) -> Any:
     return found[0]
 
 
-def _has_channels(array: np.ndarray) -> bool:
-    """Three axes are one image with channels last, or else a batch of grey ones."""
-    return array.shape[2] <= 4
+def _is_one(array: np.ndarray, frame: Frame) -> bool:
+    """One image, as against a batch of flat or of grey ones."""
+    if array.ndim == 2:
+        pixels = frame.height * frame.width
+        return array.shape[1] not in (pixels, pixels * frame.channels)
+    return array.ndim == 3 and (array.shape[2] <= 4 or len(array) == frame.channels == 3)
 
 
 def _fit_chunk(items: list[Any], frame: Frame) -> Chunk:

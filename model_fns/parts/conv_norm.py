@@ -34,8 +34,8 @@ def conv_norm(
     variables = layers.norm_variables(norm, filters or channels, trainable=trainable)
     scale, bias, mean, variance = variables
     factor = scale * tf.math.rsqrt(variance + BATCH_NORM_EPSILON)
-    x = convolve(kernel * (factor if filters else factor[:, None]))
-    return tf.nn.bias_add(x, tf.cast(bias - mean * factor, x.dtype))
+    x = convolve(layers.derived(kernel * (factor if filters else factor[:, None])))
+    return tf.nn.bias_add(x, tf.cast(layers.derived(bias - mean * factor), x.dtype))
 
 
 def pad(x: tf.Tensor, margin: int) -> tf.Tensor:

@@ -2,7 +2,6 @@ import ast
 import csv
 import io
 import json
-import os
 import subprocess
 import sys
 import zipfile
@@ -136,7 +135,10 @@ def test_no_two_of_the_programs_modules_define_one_name():
 def test_a_program_of_the_users_is_not_overwritten(cli, digit_run):
     Path("served.py").write_text("mine")
     assert cli("export", f"--model_dir={digit_run}", "--output=served").refused("overwritten")
-    assert os.listdir() == ["served.py"]
+    assert cli("export", f"--model_dir={digit_run}", "--output=served.py", "--format=onnx").refused(
+        "overwritten"
+    )
+    assert contents(Path()) == {Path("served.py"): b"mine"}
 
 
 @pytest.mark.parametrize("fit", ["whole", "photo", "drawing"])

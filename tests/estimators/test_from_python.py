@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 import estimators
@@ -10,7 +11,7 @@ from estimators.inference import classifier
 from flags import UsageError
 from input_fns import DataError
 from input_fns.layouts.in_memory import place_for
-from tests.helpers import as_supplied, digits, load, same_weights
+from tests.helpers import as_supplied, digits, listed, load, same_weights
 
 BRIEF = {"model": "examples.tiny", "train_steps": 3, "mirror": False}
 
@@ -36,6 +37,16 @@ def test_every_form_of_data_is_the_folders(rows, clean):
     assert estimators.evaluate("b") == again
 
 
+def test_labels_as_lists_of_flags_or_as_tensors():
+    images, numbers = digits()["x_test"][:6], [0, 1, 2, 0, 1, 2]
+    for labels in (
+        np.eye(3)[numbers].tolist(),
+        list(np.eye(3, dtype=bool)[numbers]),
+        tf.constant(numbers),
+    ):
+        assert listed(place_for(images, labels)).labels == list("012012")
+
+
 def test_a_loaded_model_takes_any_form_and_is_built_once(digit_run, monkeypatch):
     image = as_supplied(digits()["x_test"][0])
     image.save("seven.png")
@@ -49,6 +60,10 @@ def test_a_loaded_model_takes_any_form_and_is_built_once(digit_run, monkeypatch)
     for form in [*forms, pd.DataFrame({"n": [3], "picture": [image.convert("RGB")]})]:
         assert model.predict(form) == [{"index": 0} | expected]
     assert [row.get("label") for row in model.predict([b"no image", "seven.png"])] == [None, "7"]
+    assert [row["label"] for row in model.predict(digits()["x_test"][:2].reshape(2, -1))] == [
+        "7",
+        "2",
+    ]
     embeddings = model.embeddings([image, "seven.png"])
     assert embeddings.ndim == 2 and np.allclose(*embeddings, atol=1e-5)
 

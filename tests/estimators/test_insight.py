@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -64,6 +65,13 @@ def test_an_audit_from_its_findings_to_a_corrected_run(cli, hub, browser):
     listing = listed("corrected.csv")
     label_of = {Path(path).stem: label for path, label in zip(listing.paths, listing.labels)}
     assert (label_of["003"], label_of["004"], len(label_of)) == (markup, "blue", 33)
+
+
+def test_a_class_that_lies_in_one_group_is_not_called_wrong(hub, rows):
+    frame = pd.DataFrame(
+        [(f"data/{path}", name, name) for path, name in rows], columns=["path", "label", "group"]
+    )
+    assert not [row for row in estimators.audit(frame) if row["finding"] == "wrong_label"]
 
 
 def test_training_invites_an_audit_only_if_there_is_cause(cli, rows):
@@ -132,8 +140,9 @@ def test_a_heat_map_peaks_on_the_patch_that_decides(cli):
     assert ((inside >= 0) & (inside < 7)).all(1).mean() >= 0.9
 
     for folder in "ab":
-        save(Image.fromarray(images[160]).resize((300, 200)), f"{folder}/x.png")
-    assert cli("predict", "--model_dir=r", "a", "b", "--explain=a").status == 0
+        save(Image.fromarray(images[ord(folder)]).resize((300, 200)), f"{folder}/x.png")
+    for folder in "aba":
+        assert cli("predict", "--model_dir=r", folder, "--explain=a").status == 0
     assert sorted(path.name for path in Path("a").iterdir()) == [
         "x.png",
         "x.png-2.heat.png",
