@@ -1,8 +1,11 @@
-"""A tuned CPU twin of airbench94 with Muon, with Keller Jordan's network and hyperparameters.
+"""A tuned CPU twin of the CIFAR-10 speed record.
+
+The network is Keller Jordan's airbench94, and the hyperparameters are those of Hiverge's speed run.
 
 python -m benchmarks.airbench_twin SEED CIFAR_FOLDER
 """
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -14,8 +17,10 @@ from torch.nn.functional import cross_entropy, pad, unfold
 
 from benchmarks.torch_twins import BFLOAT16, keep_freed_memory
 
-EPOCHS, WHITENING_EPOCHS, BATCH, SHIFT = 8, 3, 2000, 2
-FILTER_RATE, BIAS_RATE, HEAD_RATE, DECAY = 0.24, 0.053, 0.67, 0.004
+STEPS, WHITENING_STEPS, BATCH = 243, 7, 1536  # 7.6 epochs
+SHIFT, BRIGHTNESS, CONTRAST, SMOOTHING = 2, 0.14, 0.13, 0.09
+FILTER_RATE, BIAS_RATE, HEAD_RATE, DECAY = 0.205, 0.0573, 0.5415, 0.0016
+MUON_MOMENTUM, SGD_MOMENTUM = 0.655, 0.825
 DTYPE = torch.bfloat16 if BFLOAT16 else torch.float32
 
 
@@ -39,9 +44,9 @@ def whitening(images):
 def unit(inputs, outputs, pool):
     conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
     nn.init.dirac_(conv.weight.data[:inputs])
-    norm = nn.BatchNorm2d(outputs, 1e-12, 0.4)
+    norm = nn.BatchNorm2d(outputs, 1e-12, 0.44)
     norm.weight.requires_grad = False
-    return [conv, *[nn.MaxPool2d(2)] * pool, norm, nn.GELU()]
+    return [conv, *[nn.MaxPool2d(2)] * pool, norm, nn.SiLU()]
 
 
 def make_network(images):
@@ -60,57 +65,70 @@ def logits(network, images):
 
 
 @torch.no_grad()
-def muon_step(kernel, velocity, rate):
-    velocity.copy_(0.6 * velocity + kernel.grad)
-    rows = (kernel.grad + 0.6 * velocity).flatten(1).to(DTYPE)
+def muon_step(kernel, velocity, rate, rescale):
+    velocity.copy_(MUON_MOMENTUM * velocity + kernel.grad)
+    rows = (kernel.grad + MUON_MOMENTUM * velocity).flatten(1).to(DTYPE)
     rows = rows / (rows.norm() + 1e-7)
     for _ in range(3):
         gram = rows @ rows.T
-        rows = 3.4445 * rows + (2.0315 * gram @ gram - 4.775 * gram) @ rows
-    kernel.copy_(kernel * len(kernel) ** 0.5 / kernel.norm() - rate * rows.reshape(kernel.shape))
+        rows = 3.4576 * rows + (2.0843 * gram @ gram - 4.7391 * gram) @ rows
+    if rescale:
+        kernel *= len(kernel) ** 0.5 / kernel.norm()
+    kernel.copy_((kernel - rate * rows.reshape(kernel.shape)) * (1 - rate * DECAY))
 
 
 def batches(images, labels):
-    """Shifted at random, and mirrored in every other epoch."""
+    """Shifted and jittered at random, and mirrored in every other epoch."""
     windows = pad(images, [SHIFT] * 4, "reflect").unfold(2, 32, 1).unfold(3, 32, 1)
     parity = torch.randint(2, labels.shape)
-    for epoch in range(EPOCHS):
-        for rows in torch.randperm(len(labels)).split(BATCH):
-            top, left = torch.randint(2 * SHIFT + 1, (2, len(rows)))
+    for epoch in itertools.count():
+        for rows in torch.randperm(len(labels)).split(BATCH)[:-1]:
+            top, left = torch.randint(2 * SHIFT + 1, (2, BATCH))
             batch, mirrored = windows[rows, :, top, left], parity[rows] == epoch % 2
             batch[mirrored] = batch[mirrored].flip(3)
-            yield batch, labels[rows]
+            brighter, starker = 2 * torch.rand(2, BATCH, 1, 1, 1, dtype=DTYPE) - 1
+            yield (batch + BRIGHTNESS * brighter) * (1 + CONTRAST * starker), labels[rows]
 
 
 def train(network, images, labels):
     kernels = {m.weight: 0 * m.weight.data for m in network[1:] if isinstance(m, nn.Conv2d)}
     biases = [layer.bias for layer in network if isinstance(layer, nn.BatchNorm2d)]
-    groups = [  # what SGD trains: parameters, first rate, epochs until the rate is zero
-        ([network[0].bias], BIAS_RATE, WHITENING_EPOCHS),
-        (biases, BIAS_RATE, EPOCHS),
-        ([network[-1].weight], HEAD_RATE, EPOCHS),
+    groups = [  # what SGD trains: parameters, first rate, steps until the rate is zero
+        ([network[0].bias], BIAS_RATE, WHITENING_STEPS),
+        (biases, BIAS_RATE, STEPS),
+        ([network[-1].weight], HEAD_RATE, STEPS),
     ]
     options = [{"params": params, "weight_decay": DECAY / rate} for params, rate, _ in groups]
-    sgd = torch.optim.SGD(options, momentum=0.85, nesterov=True, fused=True)
-    for step, (batch, truth) in enumerate(batches(images, labels)):
-        epoch = step * BATCH / len(labels)
-        network[0].bias.requires_grad = epoch < WHITENING_EPOCHS
+    sgd = torch.optim.SGD(options, momentum=SGD_MOMENTUM, nesterov=True, fused=True)
+    last_rescaled = -1
+    for step, (batch, truth) in enumerate(itertools.islice(batches(images, labels), STEPS)):
+        network[0].bias.requires_grad = step < WHITENING_STEPS
         network.zero_grad()
         outputs = logits(network, batch)
-        cross_entropy(outputs, truth, reduction="sum", label_smoothing=0.2).backward()
-        for group, (_, rate, epochs) in zip(sgd.param_groups, groups, strict=True):
-            group["lr"] = rate * max(1 - epoch / epochs, 0)
+        cross_entropy(outputs, truth, reduction="sum", label_smoothing=SMOOTHING).backward()
+        for group, (_, rate, steps) in zip(sgd.param_groups, groups, strict=True):
+            group["lr"] = rate * max(1 - step / steps, 0)
         sgd.step()
+        rescale = step - last_rescaled >= 2 + 15 * (step + 1) // STEPS  # ever more rarely
+        last_rescaled = step if rescale else last_rescaled
         for kernel, velocity in kernels.items():
-            muon_step(kernel, velocity, FILTER_RATE * (1 - epoch / EPOCHS))
+            muon_step(kernel, velocity, FILTER_RATE * (1 - step / STEPS), rescale)
 
 
 @torch.no_grad()
 def guess(network, images):
-    """From six views: the image, at twice the weight, two diagonal shifts, and their mirrors."""
-    wide = pad(images, [1] * 4, "reflect")
-    views = [(2, images), (1, wide[..., :-2, :-2]), (1, wide[..., 2:, 2:])]
-    return sum(w * (logits(network, v) + logits(network, v.flip(3))) for w, v in views).argmax(1)
+    """The least sure quarter gets five more views: two diagonal shifts, and the three mirrors."""
+
+    def scores(view):
+        return torch.cat([logits(network, part) for part in view.split(250)])
+
+    totals = scores(images)
+    unsure = totals.softmax(1).amax(1).argsort()[: len(images) // 4]
+    wide = pad(images[unsure], [1] * 4, "reflect")
+    shifted = [wide[..., :-2, :-2], wide[..., 2:, 2:]]
+    mirrored = [view.flip(3) for view in [images[unsure], *shifted]]
+    totals[unsure] += sum(scores(view) for view in shifted + mirrored)
+    return totals.argmax(1)
 
 
 def main(seed, folder):
@@ -120,7 +138,7 @@ def main(seed, folder):
     network = make_network(images)
     train(network, images, labels)
     images, labels = read(Path(folder), "test_batch.bin")
-    guesses = torch.cat([guess(network.eval(), part) for part in images.split(250)])
+    guesses = guess(network.eval(), images)
     return {"accuracy": (guesses == labels).float().mean().item()}
 
 
