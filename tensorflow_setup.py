@@ -4,18 +4,33 @@
 A value that the user has set is kept.
 """
 
+import contextlib
 import logging
 import os
 import platform
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 
 import loky
 
 # Estimator warns that it is deprecated, and that we evaluate without an evaluator task.
 EXPECTED_NOTICES = re.compile("is deprecated|`eval_strategy` is not passed|Model diverged")
 CORES = loky.cpu_count()  # unlike TensorFlow's own count, this heeds a container's quota
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """For the parts of TensorFlow that report from C++, whatever the log level."""
+    kept = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def _set_up_tensorflow() -> None:

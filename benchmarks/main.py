@@ -17,7 +17,7 @@ from benchmarks import (
     sizes,
     training,
 )
-from benchmarks.measure import module
+from benchmarks.measure import module, once
 from benchmarks.training import ours, speed_run
 
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}  # as on a processor without bfloat16
@@ -26,10 +26,11 @@ AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}  # as on a processor without bfloat16
 def races(options, cifar):
     """Contenders by section: the title of the data, and commands by name."""
     fashion = ["--dataset=fashion_mnist", *data_flag(options.fashion)]
-    airbench = {
-        "PyTorch airbench94, tuned": lambda seed: module("airbench_twin", seed, options.cifar)
-    }
-    airbench = airbench if options.cifar else {}
+    on_cifar = {"fastnet": ours(*cifar)}
+    if options.cifar:
+        record = once(lambda seed: module("airbench_twin", seed, options.cifar))
+        on_cifar["PyTorch airbench94, tuned"] = record
+    on_cifar["fastnet best"] = once(ours("--recipe=best", *cifar))
     classics = {name: ours(f"--model={name}") for name in ("convnet", "lenet", "alexnet")}
     return {
         "mnist": ("MNIST", speed_run()),
@@ -37,9 +38,8 @@ def races(options, cifar):
         "mnist-best": ("MNIST", {"fastnet best": ours("--recipe=best")}),
         "classics": ("MNIST", classics),
         "fashion": ("Fashion-MNIST", {"fastnet": ours(*fashion)}),
-        "cifar": (options.cifar_name, {"fastnet": ours(*cifar)} | airbench),
-        "cifarnet": (options.cifar_name, {"cifarnet": ours("--model=cifarnet", *cifar)}),
-        "cifar-best": (options.cifar_name, {"fastnet best": ours("--recipe=best", *cifar)}),
+        "cifar": ("CIFAR-10", on_cifar),
+        "cifarnet": ("CIFAR-10", {"cifarnet": ours("--model=cifarnet", *cifar)}),
     }
 
 
@@ -93,7 +93,6 @@ def main():
     parser.add_argument("sections", nargs="*", help="default: all")
     parser.add_argument("--rounds", type=int, default=3, help="and seeds")
     parser.add_argument("--cifar", help="CIFAR-10's .bin files; default: download, and no twin")
-    parser.add_argument("--cifar_name", default="CIFAR-10")
     parser.add_argument("--fashion", help="Fashion-MNIST's folder; default: download it")
     parser.add_argument("--tasks", type=Path, help="a folder of tasks, each with train/ and test/")
     parser.add_argument("--only", nargs="*", default=(), help="the names of the tasks to take")

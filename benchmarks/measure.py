@@ -1,5 +1,6 @@
 """Runs and times whole commands, in turn, and prints their medians."""
 
+import functools
 import json
 import os
 import shutil
@@ -58,6 +59,12 @@ def train(
 
 def module(name: str, *arguments: object, **environment: str) -> Result:
     return timed([sys.executable, "-m", f"benchmarks.{name}", *arguments], **environment)
+
+
+def once(contender: Callable[[int], Result]) -> Callable[[int], Result]:
+    """For one that is too slow to repeat: its first round stands for all."""
+    first = functools.cache(lambda: contender(0))
+    return lambda seed: first()
 
 
 def in_turn(

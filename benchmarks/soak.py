@@ -24,6 +24,7 @@ OWN = ["--dataset=images", "--data_dir={photos}"]
 CASES = {
     "lenet": ["--model=lenet", *BRIEF],  # dropout and Adam
     "fastnet": ["--recipe=best", "--batch_size=64", *BRIEF],  # towers, batch norm and Muon
+    "small-first": ["--model=tests.staged_model", *BRIEF],  # as on CIFAR-10
     "own-fastnet": [*OWN, "--model=fastnet", *BRIEF],
     "own-mobilenet": [*OWN, "--model=mobilenet", "--image_size=64", *BRIEF],
     "own-default": [*OWN, "--image_size=32"],  # hard enough to need trials

@@ -5,8 +5,11 @@ Its recipes size it to the data, as a layout such as "W3x64v P C3x128 P R3 G":
     CkxN   a k x k convolution with N filters, batch norm and ReLU; `s`: stride 2; `v`: unpadded
     WkxN   the same, on whitened patches
     Rk     the same, added to its input
+    F      fixed filters that whiten 2 x 2 patches, and ReLU
+    H      from here on, hard swish instead of ReLU
     P      after a convolution: a 2 x 2 max pool, which comes before the norm
     G      a global max pool
+    A      a global pool that adds the mean to the maximum
     DN     a dense layer with ReLU
 
 Whitening, Muon, and pooling before the norm follow Keller Jordan's airbench (arXiv 2404.00498).
@@ -20,20 +23,34 @@ import numpy as np
 import tensorflow as tf
 
 from model_fns.layers import Layers
+from model_fns.parts.hard_swish import fused_hard_swish, hard_swish
+from model_fns.parts.whitening import whitening_filters, whitening_matrix
 from model_fns.recipe import Recipe, Task
 from model_fns.spec import build_model_fn
 
-LAYER = re.compile(r"([CWRGD])(\d*)x?(\d*)(s?)(v?)( P)?")
+LAYER = re.compile(r"([CWRFHGAD])(\d*)x?(\d*)(s?)(v?)( P)?")
 FEW_IMAGES = 5000
 GARMENT_LAYOUT = "W3x32v P C3x64 P C3x128 C3x128 P D128"
 
 
 def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
     x, layout = images, str(layers.recipe.network.get("layout", GARMENT_LAYOUT))
+    activation = tf.nn.relu
+
+    def finish(y: tf.Tensor) -> tf.Tensor:
+        return activation(layers.batch_norm(y, learn_scale=False))
+
     for index, match in enumerate(LAYER.findall(layout), 1):
         kind, size, filters, strided, unpadded, pooled = match
-        if kind == "G":  # scaled down, since a maximum makes for large logits
+        if kind == "H":
+            activation = fused_hard_swish if layers.training else hard_swish
+        elif kind == "F":
+            x = tf.nn.relu(layers.convolve(x, whitening_filters(x.shape[-1]), padding="VALID"))
+        elif kind == "G":  # scaled down, since a maximum makes for large logits
             x = tf.nn.max_pool2d(x, x.shape[1:3], 1, "VALID") * 0.125
+        elif kind == "A":  # scaled so that one rate suits the head and the biases
+            x = tf.cast(x, tf.float32)
+            x = (0.5 * tf.reduce_max(x, [1, 2]) + tf.reduce_mean(x, [1, 2])) / 80
         elif kind == "D":
             x = layers.dense(x, int(size))
         else:
@@ -41,28 +58,17 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
             kernel = layers.kernel(f"conv{index}", shape, gain=1)
             if kind == "W":
                 flat = tf.reshape(kernel, [-1, shape[-1]])
-                kernel = tf.reshape(_whitening(int(size), x.shape[-1]) @ flat, shape)
-            padding = "VALID" if unpadded else "SAME"
-            y = layers.convolve(x, kernel, stride=2 if strided else 1, padding=padding)
-            y = layers.max_pool(y, 2, "VALID") if pooled else y
-            y = tf.nn.relu(layers.batch_norm(y, learn_scale=False))
+                kernel = tf.reshape(whitening_matrix(int(size), x.shape[-1]) @ flat, shape)
+            y = layers.convolve(
+                x,
+                kernel,
+                stride=2 if strided else 1,
+                padding="VALID" if unpadded else "SAME",
+                halve=bool(pooled),
+                then=finish,
+            )
             x = x + y if kind == "R" else y
     return layers.head(x)
-
-
-def _whitening(size: int, channels: int) -> np.ndarray:
-    """Evens out a patch's spectrum: amplitude falls with frequency, and hue varies little.
-
-    Using that rule, and not the data's own covariance, needs no pass over the data.
-    """
-    index = np.arange(size)
-    cosines = np.cos(np.pi * (index[:, None] + 0.5) * index / size)
-    basis = np.kron(*[cosines / np.linalg.norm(cosines, axis=0)] * 2)
-    gains = np.hypot(*np.indices((size, size))).ravel() / size + 0.06
-    grey = np.full((channels, channels), 1 / channels)
-    gains = np.sqrt(gains) if channels == 1 else gains
-    matrix = np.kron(basis * gains @ basis.T, grey + 4 * (np.eye(channels) - grey))
-    return (matrix / np.sqrt((matrix**2).sum(0).mean())).astype(np.float32)
 
 
 def fast(task: Task) -> Recipe:
@@ -74,8 +80,7 @@ def fast(task: Task) -> Recipe:
         return _recipe(task, _sized(task, 32, "C3x64 P C3x128 C3x128 P D128"), epochs=5)
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15 * math.sqrt(max(task.examples, 1000) / 10_000))
-    layout = _sized(task, 32, "C3x96 P C3x128 R3 C3x256 P R3 G")
-    return _recipe(task, layout, epochs=15, batch_size=512, weight_decay=0.025)
+    return _for_many_photos(task, 64, "C3x64 C3x256 P C3x256 C3x256 P C3x256 A", epochs=10)
 
 
 def best(task: Task) -> Recipe:
@@ -87,9 +92,23 @@ def best(task: Task) -> Recipe:
         return replace(recipe, shift=max(recipe.shift, 1))
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15)
-    # Small photographs have detail that pooling straight after the first layer would lose.
-    layout = _sized(task, 64, "R3 C3x256 P R3 C3x256 P R3 G", small_stem="W3x32v C3x64 P")
-    return _recipe(task, layout, epochs=20, batch_size=512, weight_decay=0.025)
+    top = "C3x96 C3x320 P C3x320 C3x384 P C3x384 A"
+    return replace(_for_many_photos(task, 96, top, epochs=20), shift=task.side // 10)
+
+
+def _for_many_photos(task: Task, filters: int, top: str, epochs: float) -> Recipe:
+    layout = _sized(task, filters, top, small_stem=f"F C3x{filters} P")
+    return replace(
+        _recipe(task, f"H {layout}", epochs, batch_size=512, weight_decay=0.03),
+        optimizer="unit_muon",
+        learning_rate=0.16 * (task.batch_size(512) / 512) ** 0.5,
+        momentum=0.65,
+        initializer="identity",
+        jitter=0.16,
+        label_smoothing=0.1,
+        small_share=0.35 if task.side >= 24 else 0,
+        views_below=1 if task.multi_label else 0.8,
+    )
 
 
 def _for_few_photos(task: Task, epochs: float) -> Recipe:

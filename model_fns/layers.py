@@ -5,14 +5,15 @@ import functools
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import ParamSpec, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ParamSpec, TypeVar
 
 import tensorflow as tf
 
 from model_fns import ModelError
 from model_fns.parts import spectral
 from model_fns.parts.depthwise import fixed_depthwise
+from model_fns.parts.initializers import initial_kernel
 from model_fns.parts.lrn import lrn
 from model_fns.recipe import Recipe
 
@@ -52,13 +53,19 @@ class Layers:
     moving_statistics: list[tuple[tf.Variable, tf.Tensor]] = field(default_factory=list)
     embedding: tf.Tensor | None = None  # what the head reads
     _tower: int = 0
+    _has_variables: bool = False
     _counts: collections.Counter[str] = field(default_factory=collections.Counter)
     _prepared: dict[object, tf.Tensor] = field(default_factory=dict)
 
     def begin_tower(self, tower: int) -> None:
         """Starts another pass with the same variables, for another part of the batch."""
-        self._tower = tower
+        self._tower, self._has_variables = tower, self._has_variables or tower > 0
         self._counts.clear()
+
+    def again(self) -> "Layers":
+        """For a pass that shares nothing but the variables."""
+        fresh: dict[str, Any] = {"_counts": collections.Counter(), "_prepared": {}}
+        return replace(self, moving_statistics=[], _has_variables=True, **fresh)
 
     @scoped
     def conv(
@@ -79,9 +86,16 @@ class Layers:
 
     @scoped
     def convolve(
-        self, x: tf.Tensor, kernel: tf.Tensor, *, stride: int = 1, padding: str = "SAME"
+        self,
+        x: tf.Tensor,
+        kernel: tf.Tensor,
+        *,
+        stride: int = 1,
+        padding: str = "SAME",
+        halve: bool = False,  # by a 2 x 2 max pool
+        then: Callable[[tf.Tensor], tf.Tensor] = lambda x: x,  # may treat only the channels apart
     ) -> tf.Tensor:
-        """A bare convolution, by the fastest route."""
+        """A bare convolution, by the fastest route. What follows it can share that route."""
         size, kernel = kernel.shape[0], kernel if tf.is_tensor(kernel) else tf.constant(kernel)
         if padding == "VALID":
             _require_side(x, size)
@@ -89,10 +103,15 @@ class Layers:
         margin = size // 2 if padding == "SAME" else 0
         ordinary = size % 2 == 1 and kernel.shape[1:3] == [size, x.shape[-1]]  # square, ungrouped
         plain = self.stock_ops or stride > 1 or size == 1 or not ordinary
-        if not plain and spectral.pays(x, kernel, margin, self.recipe.batch_size, self.training):
-            terms = self._once(spectral.transform_kernel, kernel, *x.shape[1:3], margin)
-            return spectral.convolve(x, terms, size, margin)
-        return tf.nn.conv2d(x, kernel, stride, padding)
+        if plain or not spectral.pays(x, kernel, margin, self.recipe.batch_size, self.training):
+            x = tf.nn.conv2d(x, kernel, stride, padding)
+            return then(self.max_pool(x, 2, "VALID") if halve else x)
+        terms = self._once(spectral.transform_kernel, kernel, *x.shape[1:3], margin)
+        x = spectral.convolve(spectral.batch_inside(x), terms, size, margin)
+        x = spectral.max_pool(x) if halve else x
+        if self.training:
+            return spectral.batch_first(then(x))
+        return then(spectral.batch_first(x))  # so that the graph has the usual maps to look at
 
     @scoped
     def depthwise(
@@ -188,14 +207,9 @@ class Layers:
                 f"On images this large, {name} would have {math.prod(shape):,} weights. "
                 "Lower --image_size, or use --model=fastnet."
             )
-        fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]
-        variance = 2 / (fan_in + fan_out) if self.recipe.initializer == "glorot" else gain / fan_in
 
         def initial_value(*_: object, **__: object) -> tf.Tensor:
-            seed, limit = [self._seed(name), 0], math.sqrt(3 * variance)
-            if self.recipe.initializer == "normal_0.1":
-                return tf.random.stateless_truncated_normal(shape, seed, stddev=0.1)
-            return tf.random.stateless_uniform(shape, seed, -limit, limit)
+            return initial_kernel(self.recipe.initializer, shape, gain, self._seed(name))
 
         return self._variable(name, shape, initial_value, trainable)
 
@@ -217,7 +231,7 @@ class Layers:
     ) -> tf.Variable:
         if self.recipe.approach == "frozen" and not name.startswith("head/"):
             trainable = False
-        if not self._tower:
+        if not self._has_variables or name not in self.variables:
             self.variables[name] = v1.get_variable(
                 name, shape, tf.float32, initializer, trainable=trainable, use_resource=True
             )

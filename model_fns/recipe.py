@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 Count = Annotated[int, msgspec.Meta(gt=0)]  # which is checked when a saved run is read
+SMALL_ZOOM = 0.75
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,14 @@ class Recipe:
     validation_share: float = 0.02  # at least; small sets hold out more
     towers: bool = False  # cores may take a part of the batch each; pays where weights are few
 
-    optimizer: Literal["adam", "muon"] = "adam"  # Muon leaves biases and the head to Adam
+    optimizer: Literal["adam", "muon", "unit_muon"] = "adam"
     learning_rate: float = 1e-3
     schedule: Literal["constant", "linear"] = "constant"  # linear: warm up, then fall to zero
     momentum: float = 0.9
     beta2: float = 0.999
     weight_decay: float = 0.0
     label_smoothing: float = 0.0
-    initializer: Literal["fan_in", "glorot", "normal_0.1"] = "fan_in"
+    initializer: Literal["fan_in", "glorot", "normal_0.1", "identity"] = "fan_in"
 
     normalization: Literal["unit", "centred", "per_image"] = "unit"
     crop: int = 0  # the side of the square that the network sees; 0 for the whole image
@@ -71,10 +72,12 @@ class Recipe:
     turns: bool = False  # upside down, and by quarters if the images are square
     oriented_head: bool = False  # so that neither can teach a wrong label; see `views.corrections`
     warp: float = 0.0  # the largest rotation (radians), zoom and shear
-    jitter: bool = False  # brightness and contrast
+    jitter: bool | float = False  # brightness and contrast; 1 is very strong
+    small_share: float = 0.0  # of the steps, which come first and see shrunk images
     mirrored_views: bool = True  # with `mirror`, predictions average the image and its mirror
     turned_views: bool = False  # with `turns`, they also average a turned copy of each
     shifted_views: bool = False  # they also average two shifted copies of each
+    views_below: float = 1.0  # an image whose first view is this sure gets no others
 
     @property
     def views(self) -> int:
@@ -84,13 +87,28 @@ class Recipe:
         views *= 2 if self.turns and self.turned_views else 1
         return views
 
+    @property
+    def small_steps(self) -> int:
+        return round(self.small_share * self.steps)
+
+    def work(self, steps: int) -> float:
+        """What the run's first `steps` cost, in steps on whole images."""
+        return steps - min(steps, self.small_steps) * (1 - SMALL_ZOOM**2)
+
     def with_one_view(self) -> "Recipe":
         return replace(self, mirrored_views=False, turned_views=False, shifted_views=False)
 
     def with_network_of(self, other: "Recipe") -> "Recipe":
         """This recipe, for weights that `other` trained."""
-        network = self.network | other.network
-        return replace(self, network=network, normalization=other.normalization, crop=other.crop)
+        return replace(
+            self,
+            network=self.network | other.network,
+            normalization=other.normalization,
+            crop=other.crop,
+            small_share=0,
+            # That one's rates suit only the networks that were built for it.
+            optimizer=other.optimizer if self.optimizer == "unit_muon" else self.optimizer,
+        )
 
 
 def tuned_adam(task: Task, epochs: float, batch_size: int, learning_rate: float) -> Recipe:

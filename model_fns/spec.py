@@ -1,20 +1,20 @@
 """Turns a plain network function into a `model_fn` for `tf.estimator.Estimator`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from model_fns import ModelError
-from model_fns.layers import BATCH_NORM_MOMENTUM, Layers, scoped
+from model_fns.layers import BATCH_NORM_MOMENTUM, Layers
 from model_fns.objective import Objective
-from model_fns.parts import optimizers, views
-from model_fns.recipe import Recipe
+from model_fns.parts import optimizers, passes
+from model_fns.parts.passes import Network
+from model_fns.recipe import SMALL_ZOOM, Recipe
 
 v1 = tf.compat.v1
 Modes = tf.estimator.ModeKeys
-Network = Callable[[Layers, tf.Tensor], tf.Tensor]
 Weights = Mapping[str, np.ndarray]
 
 
@@ -47,17 +47,13 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
             stock_ops=params.get("stock_ops", bool(tf.config.list_physical_devices("GPU"))),
             fixed_weights=mode == Modes.PREDICT and params.get("fixed_weights", False),
         )
-        towers = params.get("towers", 1) if layers.training else 1
-        inputs = features["embedding"] if "embedding" in features else features["image"]
-        orientations = (
-            _split(features["orientation"], towers)
-            if "orientation" in features
-            else [None] * towers
-        )
-        parts = enumerate(zip(_split(inputs, towers), orientations, strict=True))
-        by_tower = [_network(network, layers, *part, tower) for tower, part in parts]
-        logits = tf.concat(by_tower, 0)
         objective = params.get("objective", Objective())
+        inputs = features["embedding"] if "embedding" in features else features["image"]
+        if mode == Modes.TRAIN:
+            batch = _Batch(inputs, tf.cast(labels, tf.int64), features, params.get("towers", 1))
+            return _training_spec(network, layers, objective, batch, params.get("initial_weights"))
+
+        logits = passes.answering_logits(network, layers, inputs)
         if "temperature" in params:
             logits = objective.calibrated(logits, params["temperature"])
         predictions = objective.predictions(logits)
@@ -66,88 +62,106 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
 
         labels = tf.cast(labels, tf.int64)
         losses, hits = objective.losses(logits, labels), objective.hits(predictions, labels)
-        if mode == Modes.EVAL:
-            v1.add_to_collection("logits", logits)
-            loss = tf.reduce_mean(losses * features.get("share", 1.0))  # see `eval_input_fn`
-            metrics = {"accuracy": v1.metrics.mean(hits), "mean_loss": v1.metrics.mean(losses)}
-            return tf.estimator.EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
-
-        # Tower by tower, so that no backward pass waits for another's forward pass.
-        pairs = zip(by_tower, _split(labels, towers), strict=True)
-        smoothing = layers.recipe.label_smoothing
-        to_lower = tf.add_n([objective.training_loss(*pair, smoothing) for pair in pairs])
-        to_lower /= tf.cast(tf.shape(labels)[0], tf.float32)
-        if "share" in features:  # workers' parts of a batch can differ in size
-            to_lower *= tf.reduce_mean(features["share"])
-        _report("accuracy", tf.reduce_mean(hits))
-        return tf.estimator.EstimatorSpec(
-            mode,
-            predictions,
-            tf.reduce_mean(losses),
-            train_op=_train_op(layers, to_lower),
-            scaffold=_scaffold(layers, params.get("initial_weights")),
-        )
+        v1.add_to_collection("logits", logits)
+        loss = tf.reduce_mean(losses * features.get("share", 1.0))  # see `eval_input_fn`
+        metrics = {"accuracy": v1.metrics.mean(hits), "mean_loss": v1.metrics.mean(losses)}
+        return tf.estimator.EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
 
     return model_fn
 
 
-def _split(batch: tf.Tensor, towers: int) -> list[tf.Tensor]:
-    """A tower is a pass through the network with a part of the batch, which one core can keep to.
-
-    Cores that share every operation wait for each other after each one, and miss in their caches.
-    """
-    if towers == 1:
-        return [batch]
-    count = tf.shape(batch)[0]
-    return tf.split(batch, (count + tf.range(towers)[::-1]) // towers, num=towers)
+class _Batch(NamedTuple):
+    inputs: tf.Tensor
+    labels: tf.Tensor
+    features: Mapping[str, tf.Tensor]
+    towers: int
 
 
-@scoped
-def _network(
-    network: Network, layers: Layers, inputs: tf.Tensor, orientations: tf.Tensor | None, tower: int
-) -> tf.Tensor:
-    """Logits, from images or from the embeddings that the network gave for them earlier."""
-    layers.begin_tower(tower)
-    recipe = layers.recipe
-    if inputs.shape.rank == 2:
-        return layers.head(inputs)
-    images = views.prepare(inputs, recipe)
-    shown = [(images, 0)] if layers.training else views.views_of(images, recipe)
-    logits = tf.cast(network(layers, tf.concat([view for view, _ in shown], 0)), tf.float32)
+class _Lesson(NamedTuple):
+    """What a batch teaches."""
 
-    if layers.embedding is None or logits.shape[1:] != [layers.classes]:
-        raise ModelError("The network must end in `layers.head`, which gives one logit a class.")
-    ours = {variable.name for variable in layers.variables.values()} | {"global_step:0"}
-    if foreign := [v.name for v in v1.global_variables() if v.name not in ours]:
-        raise ModelError(
-            f"The network made {foreign[0]} without `layers`, so it would not be seeded or "
-            "updated properly. Make variables with `layers.kernel` and `layers.constant`."
+    logits: tf.Tensor
+    gradients: list[tf.Tensor]  # of the trainable variables, in their order
+    statistics: list[tf.Tensor]  # the batch's own, for each of batch norm's moving ones
+
+
+def _training_spec(
+    network: Network,
+    layers: Layers,
+    objective: Objective,
+    batch: _Batch,
+    initial_weights: Callable[[], Weights] | None,
+) -> tf.estimator.EstimatorSpec:
+    recipe, done = layers.recipe, v1.train.get_or_create_global_step().read_value()
+    rate = optimizers.scheduled_rate(recipe, done)
+    optimizer = optimizers.make_optimizer(recipe, rate, layers.dtype)
+
+    def learn(layers: Layers, zoom: float) -> _Lesson:
+        logits, to_lower = _forward(network, layers, objective, batch, zoom)
+        pairs = optimizer.compute_gradients(to_lower, gate_gradients=optimizer.GATE_NONE)
+        if dead := [variable.name for gradient, variable in pairs if gradient is None]:
+            raise ModelError(f"The network's output does not depend on {', '.join(dead)}.")
+        gradients = [gradient for gradient, _ in pairs]
+        return _Lesson(logits, gradients, [of_batch for _, of_batch in layers.moving_statistics])
+
+    if recipe.small_steps:
+        # This pass never runs. It makes the variables, which a branch cannot, and is the one shown.
+        shown, _ = _forward(network, layers, objective, batch._replace(towers=1), zoom=1)
+        v1.add_to_collection("shown", shown)
+        lesson = tf.cond(
+            done < recipe.small_steps,
+            lambda: learn(layers.again(), SMALL_ZOOM),
+            lambda: learn(layers.again(), zoom=1),
         )
-    if recipe.oriented_head and orientations is not None:
-        logits += views.corrections(layers, orientations)
-    elif recipe.oriented_head and any(number for _, number in shown):
-        logits += views.corrections(layers, [number for _, number in shown])
-    layers.embedding = views.mean_of_views(layers.embedding, len(shown))
-    return views.mean_of_views(logits, len(shown))
+    else:
+        lesson = learn(layers, zoom=1)
 
-
-def _train_op(layers: Layers, to_lower: tf.Tensor) -> tf.Operation:
-    step = v1.train.get_or_create_global_step()
-    done = step.read_value()
-    rate = optimizers.scheduled_rate(layers.recipe, done)
+    predictions = objective.predictions(lesson.logits)
+    _report("accuracy", tf.reduce_mean(objective.hits(predictions, batch.labels)))
     _report("learning_rate", rate)
-    optimizer = optimizers.make_optimizer(layers.recipe, rate, layers.dtype)
-    gradients = optimizer.compute_gradients(to_lower, gate_gradients=optimizer.GATE_NONE)
-    if dead := [variable.name for gradient, variable in gradients if gradient is None]:
-        raise ModelError(f"The network's output does not depend on {', '.join(dead)}.")
+    return tf.estimator.EstimatorSpec(
+        Modes.TRAIN,
+        predictions,
+        tf.reduce_mean(objective.losses(lesson.logits, batch.labels)),
+        train_op=_train_op(layers, optimizer, lesson, done),
+        scaffold=_scaffold(layers, initial_weights),
+    )
+
+
+def _forward(
+    network: Network, layers: Layers, objective: Objective, batch: _Batch, zoom: float
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The logits and the training loss. Each tower has its own, so that none waits for another."""
+    inputs, labels = (passes.split(whole, batch.towers) for whole in (batch.inputs, batch.labels))
+    orientations = [None] * batch.towers
+    if "orientation" in batch.features:
+        orientations = passes.split(batch.features["orientation"], batch.towers)
+    logits, losses = [], []
+    for tower in range(batch.towers):
+        layers.begin_tower(tower)
+        own = passes.training_logits(network, layers, inputs[tower], orientations[tower], zoom)
+        logits.append(own)
+        losses.append(objective.training_loss(own, labels[tower], layers.recipe.label_smoothing))
+    to_lower = tf.add_n(losses) / tf.cast(tf.shape(batch.labels)[0], tf.float32)
+    if "share" in batch.features:  # workers' parts of a batch can differ in size
+        to_lower *= tf.reduce_mean(batch.features["share"])
+    return tf.concat(logits, 0), to_lower
+
+
+def _train_op(layers: Layers, optimizer: Any, lesson: _Lesson, done: tf.Tensor) -> tf.Operation:
+    gradients = lesson.gradients
     if tf.distribute.has_strategy():  # bfloat16 gradients have no more digits than this to send
-        gradients = [(tf.cast(gradient, layers.dtype), v) for gradient, v in gradients]
+        gradients = [tf.cast(gradient, layers.dtype) for gradient in gradients]
+    pairs = zip(gradients, v1.trainable_variables(), strict=True)
     with tf.control_dependencies([done]):  # so that the step is read before it advances
-        updates = [optimizer.apply_gradients(gradients, global_step=step)]
+        updates = [optimizer.apply_gradients(pairs, global_step=v1.train.get_global_step())]
     if layers.moving_statistics:
         # A plain mean over the first steps, so that the starting values leave no trace.
         weight = tf.maximum(1 - BATCH_NORM_MOMENTUM, 1 / tf.cast(done + 1, tf.float32))
-        changes = [(old, (new - old) * weight) for old, new in layers.moving_statistics]
+        moving = [variable for variable, _ in layers.moving_statistics]
+        changes = [
+            (old, (new - old) * weight) for old, new in zip(moving, lesson.statistics, strict=True)
+        ]
         updates.append(tf.distribute.get_replica_context().merge_call(_add_locally, [changes]))
     return tf.group(updates)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from estimators.inference.classifier import INPUT, OUTPUT, Classifier
 from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
 from input_fns.data import Dataset, Part, Split
+from tensorflow_setup import silenced
 
 TOLERANCE = 1e-4
 IMAGES_TO_CHECK, IMAGES_TO_CALIBRATE, IMAGES_TO_SCORE = 16, 200, 2000
@@ -154,18 +154,12 @@ def _probes(shape: tuple[int, int, int]) -> list[np.ndarray]:
 
 @contextlib.contextmanager
 def _converting() -> Iterator[None]:
-    """The converters report on their work from C++, whatever the log level."""
     logging.disable(logging.WARNING)
-    kept = os.dup(2)
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
     try:
-        with tf.device("CPU"):
+        with silenced(), tf.device("CPU"):
             yield
     except Exception as error:  # each has errors of its own
         cause = machine.cause_of(error)
         raise UserError(f"The export failed, and nothing was changed: {cause}") from error
     finally:
-        os.dup2(kept, 2)
-        os.close(kept)
         logging.disable(logging.NOTSET)

@@ -145,5 +145,6 @@ class Classifier:
 def inference_batch_size(settings: Settings) -> int:
     recipe, frame = settings.recipe, settings.frame
     enlarged = int(recipe.network.get("resize", 0))
-    pixels = max(enlarged**2, frame.height * frame.width) * recipe.views
+    views_at_once = recipe.views if recipe.views_below == 1 else 2  # as most images get only one
+    pixels = max(enlarged**2, frame.height * frame.width) * views_at_once
     return int(np.clip(PIXELS_A_BATCH // pixels, 2, 250))

@@ -49,7 +49,8 @@ def seconds_for(plan: Plan, pace: Pace, steps: int) -> float:
     settings = plan.run.settings.with_recipe(steps=steps)
     _, validated, scored = (int(np.sum(plan.dataset.parts == part)) for part in list(Part)[:3])
     validations = -(-steps // settings.validation_steps)
-    seconds = pace.set_up + steps * pace.step + pace.load + scored * pace.image
+    seconds = pace.set_up + settings.recipe.work(steps) * pace.step
+    seconds += pace.load + scored * pace.image
     seconds += validations * (pace.load + validated * pace.image)
     has_weights = settings.recipe.approach != "scratch" or settings.warm_start_from
     if has_weights and settings.recipe.fitted_head:
@@ -88,7 +89,7 @@ def _measure(settings: Settings, train: Split) -> list[float]:
     """On the run's own first weights: random ones can overflow where batch norm is frozen."""
     weights = first_weights(settings)
     watch, began = _Stopwatch(), time.perf_counter()
-    settings = settings.with_recipe(learning_rate=1e-9)
+    settings = settings.with_recipe(learning_rate=1e-9, small_share=0)
     with tempfile.TemporaryDirectory() as scratch, plain_path(Path(scratch)) as folder:
         unused = tf.estimator.EvalSpec(lambda: None)
         train_and_evaluate(settings, folder, Job(), train, weights, [watch], unused)

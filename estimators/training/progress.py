@@ -20,7 +20,7 @@ from model_fns.recipe import Recipe
 v1 = tf.compat.v1
 MAX_STEPS_A_POINT = 100
 SECONDS_BETWEEN_LINES, STEPS_TO_FIND_THE_PACE = 10, 5
-BAR = "{percentage:3.0f}% |{bar}| step {n:,}/{total:,}{postfix}, {remaining} left"
+BAR = "{percentage:3.0f}% |{bar}| step {n:,}/{total:,}{postfix}"
 
 
 def introduce(run: Run, held_out: int, start: int, restarted: bool) -> None:
@@ -59,7 +59,7 @@ class ProgressHook(tf.estimator.SessionRunHook):
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if not self._start:
-            self._events.add_graph(self._fetches.fetches[0])
+            self._events.add_graph([*v1.get_collection("shown"), training_loss()][0])
         self._bar = tqdm(
             total=self._recipe.steps, initial=self._start, bar_format=BAR, disable=None, leave=False
         )
@@ -92,15 +92,16 @@ class ProgressHook(tf.estimator.SessionRunHook):
 
     def _show(self, status: str) -> None:
         assert self._bar is not None
-        now, total = time.perf_counter(), self._recipe.steps
-        taken = self._step - self._start
+        now, recipe, taken = time.perf_counter(), self._recipe, self._step - self._start
+        if taken > 1:  # the first step compiles the graph, and says nothing of the pace
+            timed = recipe.work(self._step) - recipe.work(self._start + 1)
+            to_do = recipe.work(recipe.steps) - recipe.work(self._step)
+            status += f", {tqdm.format_interval((now - self._began) / timed * to_do)} left"
         first_line = taken == max(self._interval, STEPS_TO_FIND_THE_PACE)
         if not self._bar.disable:
             self._bar.set_postfix_str(status, refresh=False)
             self._bar.update()
         elif first_line or (taken > 1 and now - self._last_line > SECONDS_BETWEEN_LINES):
             self._last_line = now
-            # The first step compiles the graph, and says nothing of the pace.
-            left = (now - self._began) / (taken - 1) * (total - self._step)
-            say(f"step {self._step:,}/{total:,}, {status}, {tqdm.format_interval(left)} left")
+            say(f"step {self._step:,}/{recipe.steps:,}, {status}")
             self._events.flush()

@@ -15,7 +15,7 @@ class Augmentation:
     mirror: bool = False
     turns: bool = False  # upside down too and, if the image is square, by a quarter
     warp: float = 0.0  # the largest rotation (radians), zoom and shear
-    jitter: bool = False  # brightness by up to 63 and contrast from 0.2 to 1.8, unclipped
+    jitter: float = 0.0  # at 1, brightness by up to 63 and contrast from 0.2 to 1.8, unclipped
 
     def orientations(self, shape: tuple[int, ...], phases: np.ndarray) -> np.ndarray:
         """For each image, 1 if it is mirrored, plus 2 for each quarter turn after that.
@@ -36,7 +36,7 @@ class Augmentation:
         if self.turns:
             _turn(images, orientations // 2)
         if self.jitter:
-            images = _jitter(images, draws[:, 2:4])
+            images = _jitter(images, self.jitter * (2 * draws[:, 2:4] - 1))
         return images
 
     def warps(self, shape: tuple[int, ...], draws: np.ndarray) -> np.ndarray:
@@ -83,8 +83,8 @@ def _turn(images: np.ndarray, quarters: np.ndarray) -> None:
         images[quarters == count] = np.rot90(images[quarters == count], count, (1, 2))
 
 
-def _jitter(images: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    brightness, contrast = 126 * draws[:, :1] - 63, 1.6 * draws[:, 1:] + 0.2
+def _jitter(images: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    brightness, contrast = 63 * amounts[:, :1], 1 + 0.8 * amounts[:, 1:]
     pixels = images.astype(np.float32)
     count, height, width, channels = images.shape
     rows = pixels.reshape(count, height, -1)  # NumPy is slow along an axis as short as the channels

@@ -1,6 +1,7 @@
 """Learning-rate schedules, Adam with decoupled weight decay, and Muon."""
 
 import math
+from typing import Any
 
 import tensorflow as tf
 
@@ -9,8 +10,8 @@ from model_fns.recipe import Recipe
 
 WARM_UP_SHARE = 0.05
 ADAM_SHARE_OF_MUON_RATE = 0.2
+SGD_SHARE_OF_MUON_RATE, SGD_MOMENTUM = 0.35, 0.85  # for the sum of a batch's gradients
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
-NEWTON_SCHULZ_ROUNDS = 3
 
 
 @scoped
@@ -26,6 +27,8 @@ def scheduled_rate(recipe: Recipe, step: tf.Tensor) -> tf.Tensor:
 def make_optimizer(
     recipe: Recipe, rate: tf.Tensor, dtype: tf.DType
 ) -> tf.compat.v1.train.Optimizer:
+    if recipe.optimizer == "unit_muon":
+        return UnitMuon(recipe, rate, dtype)
     return Muon(recipe, rate, dtype) if recipe.optimizer == "muon" else AdamW(recipe, rate)
 
 
@@ -49,9 +52,11 @@ class AdamW(tf.compat.v1.train.AdamOptimizer):
 class Muon(tf.compat.v1.train.AdamOptimizer):
     """Orthogonalised momentum for hidden kernels (Jordan et al., 2024), and Adam for the rest."""
 
+    ROUNDS = 3  # of Newton-Schulz iteration
+
     def __init__(self, recipe: Recipe, rate: tf.Tensor, dtype: tf.DType) -> None:
         super().__init__(rate * ADAM_SHARE_OF_MUON_RATE, recipe.momentum, recipe.beta2)
-        self._momentum, self._rate, self._dtype = recipe.momentum, rate, dtype
+        self._recipe, self._rate, self._dtype = recipe, rate, dtype
         self._kept = 1 - rate * recipe.weight_decay
 
     def _create_slots(self, var_list: list[tf.Variable]) -> None:
@@ -63,23 +68,56 @@ class Muon(tf.compat.v1.train.AdamOptimizer):
         grad = tf.cast(grad, tf.float32)
         if not _is_hidden_kernel(var):
             return super()._resource_apply_dense(grad, var)
+        return self._step(grad, var, self._kept, self._rate)
+
+    def _step(self, grad: tf.Tensor, var: tf.Variable, kept: Any, rate: Any) -> tf.Operation:
+        """With Nesterov's momentum."""
+        momentum = self._recipe.momentum if _is_hidden_kernel(var) else SGD_MOMENTUM
         slot = self.get_slot(var, "velocity")
-        velocity = slot * self._momentum + grad
-        ahead = tf.cast(grad + self._momentum * velocity, self._dtype)
-        direction = orthogonalize(tf.reshape(ahead, [-1, var.shape[-1]]))
-        change = tf.cast(tf.reshape(direction, var.shape), tf.float32) * self._rate
+        velocity = slot * momentum + grad
+        direction = grad + momentum * velocity
+        if _is_hidden_kernel(var):
+            matrix = tf.reshape(tf.cast(direction, self._dtype), [-1, var.shape[-1]])
+            matrix = orthogonalize(matrix, self.ROUNDS)
+            direction = tf.cast(tf.reshape(matrix, var.shape), tf.float32)
         return tf.group(
             slot.assign(velocity, read_value=False),
-            var.assign(var * self._kept - change, read_value=False),
+            var.assign(var * kept - direction * rate, read_value=False),
         )
 
 
-def orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
+class UnitMuon(Muon):
+    """As airbench has it: filters are held to a length of about one, and the rest train by SGD.
+
+    Weight decay is for the rest alone.
+    """
+
+    ROUNDS = 4
+
+    def _create_slots(self, var_list: list[tf.Variable]) -> None:
+        for var in var_list:
+            self._zeros_slot(var, "velocity", "Muon")
+
+    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
+        grad = tf.cast(grad, tf.float32)
+        if not _is_hidden_kernel(var):
+            rate = self._rate * (SGD_SHARE_OF_MUON_RATE * self._recipe.batch_size)
+            if var.name.startswith("head/bias"):  # its input of one is far larger than the features
+                rate /= 100
+            return self._step(grad, var, self._kept, rate)
+        to_unit_length = tf.math.rsqrt(2 * tf.nn.l2_loss(var) / var.shape[-1])
+        return self._step(grad, var, to_unit_length, self._rate)
+
+    def _finish(self, update_ops: list[tf.Operation], name_scope: str) -> tf.Operation:
+        return tf.group(update_ops, name=name_scope)  # without Adam's counters
+
+
+def orthogonalize(matrix: tf.Tensor, rounds: int) -> tf.Tensor:
     """Moves the singular values of `matrix` towards one, by Newton-Schulz iteration."""
     wide = matrix.shape[0] < matrix.shape[1]
     identity = tf.eye(min(matrix.shape), dtype=matrix.dtype)
     a, b, c = NEWTON_SCHULZ
-    for round_ in range(NEWTON_SCHULZ_ROUNDS):
+    for round_ in range(rounds):
         gram = tf.matmul(matrix, matrix, transpose_a=not wide, transpose_b=wide)
         scale = None
         if round_ == 0:

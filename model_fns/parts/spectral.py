@@ -47,16 +47,30 @@ def transform_kernel(kernel: tf.Tensor, height: int, width: int, pad: int) -> tf
 
 
 def convolve(x: tf.Tensor, kernel_terms: tf.Tensor, size: int, pad: int) -> tf.Tensor:
-    _, height, width, channels = x.shape
+    """It takes and gives maps as [height, width, batch, channels]."""
+    height, width, _, channels = x.shape
     terms, _, filters = kernel_terms.shape
-    out_height, out_width = height + 2 * pad - size + 1, width + 2 * pad - size + 1
     bases = _bases(height, width, size, pad)
-
-    pixels = tf.transpose(tf.reshape(x, [-1, height * width, channels]), [1, 0, 2])
-    image_terms = tf.reshape(_apply(bases.from_image, pixels), [terms, -1, channels])
+    image_terms = tf.reshape(_apply(bases.from_image, x), [terms, -1, channels])
     pixels = _apply(bases.to_image, tf.matmul(image_terms, kernel_terms))
-    pixels = tf.transpose(tf.reshape(pixels, [out_height * out_width, -1, filters]), [1, 0, 2])
-    return tf.reshape(pixels, [-1, out_height, out_width, filters])
+    growth = 2 * pad - size + 1
+    return tf.reshape(pixels, [height + growth, width + growth, -1, filters])
+
+
+def max_pool(x: tf.Tensor) -> tf.Tensor:
+    """A 2 x 2 pool of such maps, which takes the batch for more channels."""
+    height, width, _, channels = x.shape
+    pooled = tf.nn.max_pool2d(tf.reshape(x, [1, height, width, -1]), 2, 2, "VALID")
+    return tf.reshape(pooled, [height // 2, width // 2, -1, channels])
+
+
+def batch_inside(x: tf.Tensor) -> tf.Tensor:
+    """TensorFlow drops this and a `batch_first` just before it, as they cancel."""
+    return tf.transpose(x, [1, 2, 0, 3])
+
+
+def batch_first(x: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(x, [2, 0, 1, 3])
 
 
 def _apply(matrices: list[np.ndarray], x: tf.Tensor) -> tf.Tensor:

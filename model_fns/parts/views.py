@@ -6,9 +6,16 @@ import tensorflow as tf
 from model_fns.layers import Layers, scoped
 from model_fns.recipe import Recipe
 
+SECOND_LOOK = "second_look"  # the name scope of the views that only unsure images get
+
 
 def prepare(pixels: tf.Tensor, recipe: Recipe) -> tf.Tensor:
     return _normalize(_centre_crop(pixels, recipe.crop), recipe.normalization)
+
+
+def shrink(images: tf.Tensor, zoom: float) -> tf.Tensor:
+    size = [round(zoom * side) for side in images.shape[1:3]]
+    return images if zoom == 1 else tf.image.resize(images, size)
 
 
 def views_of(images: tf.Tensor, recipe: Recipe) -> list[tuple[tf.Tensor, int]]:

@@ -66,7 +66,7 @@ def test_exports_agree_with_the_checkpoint_on_all_of_mnist(cli, copied_run, kind
     assert size < next(copied_run.glob("model.ckpt-120.data*")).stat().st_size
 
 
-@pytest.mark.parametrize("model", ["fastnet", "cifarnet", "resnet18", "alexnet"])
+@pytest.mark.parametrize("model", ["tests.staged_model", "cifarnet", "resnet18", "alexnet"])
 def test_views_crops_resizing_and_lrn_survive_export(cli, model):
     write_classes(Path("data"))
     recipe = {"cifarnet": "classic", "resnet18": "scratch"}.get(model, "fast")

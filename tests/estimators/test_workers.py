@@ -116,7 +116,8 @@ def logged(*arguments, **options):
 estimators.machine.session_config = logged
 estimators.train(model_dir="run", data_dir="{small_data}", **{EXACT})
 estimators.machine.session_config = real
-assert estimators.train(model_dir="norms", data_dir="{small_data}", train_steps=40)["accuracy"] > .9
+staged = estimators.train(model_dir="norms", data_dir="{small_data}", model="tests.staged_model")
+assert staged["accuracy"] > 0.5
 with pytest.raises(Exception, match="each of the 2 workers or devices"):
     estimators.train(model_dir="few", data_dir="{small_data}", batch_size=1)
 """

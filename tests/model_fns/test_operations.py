@@ -6,6 +6,7 @@ from estimators import machine
 from model_fns.layers import Layers
 from model_fns.parts import optimizers, spectral
 from model_fns.parts.depthwise import fixed_depthwise
+from model_fns.parts.hard_swish import fused_hard_swish
 from model_fns.parts.lrn import lrn
 from model_fns.recipe import Recipe
 
@@ -53,7 +54,7 @@ def test_spectral_convolution(height, width, size, padding, dtype, tolerance):
     def ours(x, kernel):
         pad = size // 2 * (padding == "SAME")
         terms = spectral.transform_kernel(kernel, height, width, pad)
-        return spectral.convolve(x, terms, size, pad)
+        return spectral.batch_first(spectral.convolve(spectral.batch_inside(x), terms, size, pad))
 
     assert_same(
         ours,
@@ -61,6 +62,33 @@ def test_spectral_convolution(height, width, size, padding, dtype, tolerance):
         [(3, height, width, 6), (size, size, 6, 5)],
         dtype,
         tolerance,
+    )
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
+def test_hard_swish(dtype, tolerance):
+    def stock(x):
+        return x * tf.clip_by_value(x / 4 + 0.5, 0, 1)
+
+    assert_same(fused_hard_swish, stock, [(50, 50)], dtype, tolerance)
+
+
+def test_a_pool_and_a_norm_can_follow_a_fourier_product_in_its_own_layout():
+    def block(x, kernel, stock_ops):
+        def norm(y):
+            return tf.compat.v1.nn.fused_batch_norm(y, tf.ones(96), tf.zeros(96))[0]
+
+        layers = Layers(10, Recipe(), True, 0, tf.float32, stock_ops)
+        y = layers.convolve(x, kernel, halve=True, then=norm)
+        assert stock_ops or y.op.type == "Transpose"
+        return y
+
+    assert_same(
+        lambda x, kernel: block(x, kernel, stock_ops=False),
+        lambda x, kernel: block(x, kernel, stock_ops=True),
+        [(3, 7, 6, 96), (3, 3, 96, 96)],
+        tf.float32,
+        1e-4,
     )
 
 
@@ -117,7 +145,7 @@ def test_pooling_before_bias_and_relu():
 def test_orthogonalize_keeps_directions_and_evens_their_sizes(shape):
     left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), False)
     matrix = left * np.geomspace(1e-3, 1e-4, min(shape)) @ right
-    result = optimizers.orthogonalize(tf.constant(matrix, tf.float32)).numpy()
+    result = optimizers.orthogonalize(tf.constant(matrix, tf.float32), 3).numpy()
     in_basis = left.T @ result @ right.T
     np.testing.assert_allclose(in_basis, np.diag(in_basis.diagonal()), atol=1e-3)
     assert in_basis.diagonal().min() > 0.6 and in_basis.diagonal().max() < 1.3
