@@ -29,7 +29,7 @@ $(VENV)/.ready: setup.py
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.ready
-	$(BIN)/python -m pip install -q torch==2.13.0 flask aiohttp psutil cleanlab
+	$(BIN)/python -m pip install -q torch==2.13.0 "setuptools<81" flask aiohttp psutil cleanlab
 	touch $@
 
 # timm needs torchvision, which is large and ties down PyTorch's version, so it lives apart.

@@ -90,12 +90,7 @@ _define(
     upper_bound=100,
 )
 
-_define(
-    _int,
-    "top_k",
-    "Classes to print for each image. Default: those that it is given.",
-    lower_bound=1,
-)
+_define(_int, "top_k", "Classes to print for each image. Default: those given it.", lower_bound=1)
 _define(_text, "sort_into", "Copies each file to DIR/CLASS, DIR/_unsure or DIR/_unfamiliar.")
 _define(
     _float,
@@ -236,10 +231,8 @@ def _parse_value(name: str, text: str) -> Any:
 def help_text() -> str:
     lines = ["Usage: estimators [COMMAND] [FLAGS] [PATHS]", "", "Commands:"]
     lines += [f"  {name:10}{summary}" for name, (summary, _) in COMMANDS.items()]
-    sections = {"every command but audit and compare": _WHICH_RUN} | {
-        name: own for name, (_, own) in COMMANDS.items()
-    }
-    del sections["sweep"]
+    sections: dict[str, Sequence[str]] = {"every command but audit and compare": _WHICH_RUN}
+    sections |= {name: own for name, (_, own) in COMMANDS.items() if name != "sweep"}
     sections["sweep, beside those of train"] = ("trials", "space")
     for title, names in sections.items():
         lines += ["", f"Flags of {title}:"] if names else []

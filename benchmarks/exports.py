@@ -78,19 +78,9 @@ def rates(tasks):
             latencies = [
                 milliseconds(network, image) for network in (model.classifier().run, theirs.network)
             ]
-        return {
-            "row": [
-                f"{own:.0f}",
-                f"{other:.0f}",
-                f"{own / other:.2f}",
-                *(f"{ms:.1f}" for ms in latencies),
-            ]
-        }
+        cells = [f"{own:.0f}", f"{other:.0f}", f"{own / other:.2f}"]
+        return {"row": cells + [f"{ms:.1f}" for ms in latencies]}
 
     for name in ("fastnet", "mobilenet", "convnext", "resnet18"):
-        row(
-            name,
-            *ours(tasks / "beans", 0, f"--model={name}", "--train_steps=1", inspect=race).printed[
-                "row"
-            ],
-        )
+        result = ours(tasks / "beans", 0, f"--model={name}", "--train_steps=1", inspect=race)
+        row(name, *result.printed["row"])

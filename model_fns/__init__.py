@@ -12,8 +12,14 @@
 Importing this package does not import TensorFlow; importing an architecture does.
 """
 
+from typing import TYPE_CHECKING
+
 import tensorflow_setup  # noqa: F401
 
+if TYPE_CHECKING:
+    import numpy as np
+
+Weights = dict[str, "np.ndarray"]  # by the names of the variables
 ARCHITECTURES = (
     *("convnext", "mobilenet", "resnet18", "resnet50"),
     *("fastnet", "lenet", "convnet", "cifarnet", "alexnet"),

@@ -80,7 +80,8 @@ def fast(task: Task) -> Recipe:
         return _recipe(task, _sized(task, 32, "C3x64 P C3x128 C3x128 P D128"), epochs=5)
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15 * math.sqrt(max(task.examples, 1000) / 10_000))
-    return _for_many_photos(task, 64, "C3x64 C3x256 P C3x256 C3x256 P C3x256 A", epochs=10)
+    top = "C3x64 C3x256 P C3x256 C3x256 P C3x256 A"
+    return _for_many_photos(task, 64, top, epochs=10.5, small_share=0.35)
 
 
 def best(task: Task) -> Recipe:
@@ -93,10 +94,13 @@ def best(task: Task) -> Recipe:
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15)
     top = "C3x96 C3x320 P C3x320 C3x384 P C3x384 A"
-    return replace(_for_many_photos(task, 96, top, epochs=20), shift=task.side // 10)
+    recipe = _for_many_photos(task, 96, top, epochs=22, small_share=0.5)
+    return replace(recipe, shift=task.side // 10)
 
 
-def _for_many_photos(task: Task, filters: int, top: str, epochs: float) -> Recipe:
+def _for_many_photos(
+    task: Task, filters: int, top: str, epochs: float, small_share: float
+) -> Recipe:
     layout = _sized(task, filters, top, small_stem=f"F C3x{filters} P")
     return replace(
         _recipe(task, f"H {layout}", epochs, batch_size=512, weight_decay=0.03),
@@ -106,8 +110,8 @@ def _for_many_photos(task: Task, filters: int, top: str, epochs: float) -> Recip
         initializer="identity",
         jitter=0.16,
         label_smoothing=0.1,
-        small_share=0.35 if task.side >= 24 else 0,
-        views_below=1 if task.multi_label else 0.8,
+        small_share=small_share if task.side >= 24 else 0,
+        views_below=1 if task.multi_label else 0.88,
     )
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from model_fns import ModelError
+from model_fns import ModelError, Weights
 
-Weights = dict[str, np.ndarray]
 FILE = "model.safetensors"
 NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "variance"}
 

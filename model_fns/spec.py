@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from model_fns import ModelError
+from model_fns import ModelError, Weights
 from model_fns.layers import BATCH_NORM_MOMENTUM, Layers
 from model_fns.objective import Objective
 from model_fns.parts import optimizers, passes
@@ -15,7 +14,6 @@ from model_fns.recipe import SMALL_ZOOM, Recipe
 
 v1 = tf.compat.v1
 Modes = tf.estimator.ModeKeys
-Weights = Mapping[str, np.ndarray]
 
 
 def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[..., Any]:

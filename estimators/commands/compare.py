@@ -16,18 +16,8 @@ from estimators.run.directory import Run
 from flags import Options
 from input_fns.data import Dataset, Part
 
-HEADER = [
-    "run",
-    "model",
-    "images",
-    "accuracy",
-    "95% interval",
-    "balanced",
-    "F1",
-    "training",
-    "MB",
-    "ms",
-]
+SCORE_COLUMNS = ["accuracy", "95% interval", "balanced", "F1"]
+HEADER = ["run", "model", "images", *SCORE_COLUMNS, "training", "MB", "ms"]
 
 
 def compare(folders: list[str], options: Options) -> dict[str, Any]:
@@ -92,7 +82,7 @@ def _figures(run: Run, dataset: Dataset) -> dict[str, Any]:
 
 
 def _cells(figures: dict[str, Any]) -> list[str]:
-    score, seconds = ["-"] * 4, figures["training_seconds"]
+    score, seconds = ["-"] * len(SCORE_COLUMNS), figures["training_seconds"]
     if interval := figures["interval"]:
         score = [
             percent(figures["accuracy"], interval),

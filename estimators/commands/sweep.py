@@ -59,13 +59,8 @@ def main(paths: list[str], options: Options) -> int:
     if options.get("json"):
         print(json.dumps({"trials": ranked, "best": best, "command": command, "notes": notes}))
     else:
-        print(
-            _table(ranked, list(space), f"validation {settings.objective.aim}"),
-            "",
-            "To train and score the best settings:",
-            sep="\n",
-        )
-        print(f"  {command}")
+        print(_table(ranked, list(space), f"validation {settings.objective.aim}"))
+        print(f"\nTo train and score the best settings:\n  {command}")
     return 0
 
 

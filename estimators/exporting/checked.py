@@ -82,10 +82,8 @@ def quantize(kind: str, content: Content, dataset: Dataset, path: Path) -> None:
     with _converting():
         tried = [_measure("floats", path, settings, scored)]
     for number, (name, calibration) in enumerate(ways.items()):
-        way, own = (
-            replace(content, eight_bit=True, calibration=calibration),
-            Path(f"{path}-{number}"),
-        )
+        way = replace(content, eight_bit=True, calibration=calibration)
+        own = Path(f"{path}-{number}")
         with contextlib.suppress(UserError), _converting():  # a converter may fail at one way
             formats.WRITERS[kind](way, own)
             tried.append(_measure(name, own, settings, scored))

@@ -17,6 +17,7 @@ from estimators.exporting.freezing import FrozenGraph
 from estimators.exporting.tflite_metadata import LABELS_FILE, with_metadata
 from estimators.inference.classifier import FILES_INPUT, FILES_SIGNATURE, INPUT, OUTPUT
 from estimators.run.settings import Settings
+from model_fns.architecture import load_architecture
 
 ONNX_OPSET = 15
 ON_CPU = ["CPUExecutionProvider"]
@@ -33,6 +34,9 @@ class Content:
     @property
     def metadata(self) -> dict[str, Any]:
         settings = self.settings
+        pretrained, origin = load_architecture(settings.model).pretrained, None
+        if pretrained and settings.recipe.approach != "scratch":
+            origin = {"repository": pretrained.repository, "licence": pretrained.licence}
         return {
             "classes": settings.classes,
             "multi_label": settings.objective.multi_label,
@@ -41,6 +45,7 @@ class Content:
             "scales": [asdict(scale) for scale in settings.frame.scales],
             "model": settings.model,
             "checkpoint": self.checkpoint,
+            "pretrained": origin,
         }
 
 

@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from estimators import machine
 from estimators.inference.classifier import Classifier
-from estimators.run.checkpoints import Weights
 from estimators.run.directory import Snapshot
 from estimators.run.settings import Settings
 from input_fns.cache.rows import CachedRows, key_of
 from input_fns.data import Split
 from input_fns.progress import progress
+from model_fns import Weights
 
 
 class Embedder:

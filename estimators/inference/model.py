@@ -39,8 +39,8 @@ class Model:
 
     def __init__(self, run: Run, *, tells_unfamiliar: bool = True) -> None:
         self._tells_unfamiliar = tells_unfamiliar
-        self.run, self._classifiers = run, dict[bool, "Classifier"]()
-        self.classes = run.settings.classes
+        self._classifiers: dict[bool, Classifier] = {}
+        self.run, self.classes = run, run.settings.classes
 
     def __enter__(self) -> "Model":
         return self

@@ -26,10 +26,8 @@ class FolderOfCopies:
 
     def add(self, stem: str, suffix: str, content: bytes) -> Path:
         wanted = stem + suffix
-        names, key = (
-            self._names.setdefault(wanted, numbered(stem, suffix)),
-            (wanted, key_of(content)),
-        )
+        names = self._names.setdefault(wanted, numbered(stem, suffix))
+        key = (wanted, key_of(content))
         with writing_in(self.path, self._cure):
             while key not in self._seen:
                 target = self.path / next(names)

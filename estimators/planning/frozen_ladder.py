@@ -76,9 +76,8 @@ class FrozenLadder:
     def seconds_to_finish(self, plan: Plan) -> float:
         """For a plan whose head has been fitted."""
         load, _, scoring = self._pace()
-        return LOADS_TO_FINISH * load + scoring * _pixels(plan.run.settings) * self._count(
-            Part.TEST
-        )
+        pixels = _pixels(plan.run.settings) * self._count(Part.TEST)
+        return LOADS_TO_FINISH * load + scoring * pixels
 
     def _plan(self, side: int | None, recipe_name: str = "fast") -> Plan:
         return self._new.plan(self._model, self._folder, side, recipe_name)

@@ -9,7 +9,7 @@ import numpy as np
 from estimators.console import say
 from estimators.run.data import load_standard, with_remarks
 from estimators.run.directory import Run
-from flags import Options, UsageError
+from flags import READING_FLAGS, Options, UsageError
 from input_fns import OWN_IMAGES, own
 from input_fns.data import Dataset, Part
 from input_fns.layouts.discover import list_images
@@ -40,10 +40,8 @@ class NewData:
         self.notes: list[str] = []  # on the cut, which stay true for as long as the run exists
 
         if self._name != OWN_IMAGES:
-            for name in {"image_size", "group_by", "label_column", "multi_label"}.intersection(
-                options
-            ):
-                raise UsageError(f"--{name} is for your own images, and not for {self._name}.")
+            if names := [name for name in ("image_size", *READING_FLAGS) if name in options]:
+                raise UsageError(f"--{names[0]} is for your own images, and not for {self._name}.")
         elif not options.get("data_dir"):
             raise UsageError("--dataset=images needs --data_dir: a folder, a table or an archive.")
         else:

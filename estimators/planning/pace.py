@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from estimators.inference.classifier import Classifier
 from estimators.planning.workspace import Workspace
-from estimators.run.checkpoints import Weights
 from estimators.run.directory import Snapshot
 from estimators.run.files import plain_path
 from estimators.run.plan import Plan
@@ -21,6 +20,7 @@ from estimators.training.estimator import train_and_evaluate
 from estimators.training.start import HEAD_EXAMPLES, first_weights
 from estimators.training.tf_config import Job
 from input_fns.data import Part, Split
+from model_fns import Weights
 
 SECONDS_OF_STEPS, WARM_UP_STEPS = 0.7, 2
 SHARE_TO_USE = 0.95  # of the time that is left, as the pace drifts

@@ -108,7 +108,6 @@ def _plan_existing(run: Run, options: Options, job: Job, workspace: Workspace) -
     same_size = "image_size" not in options
     flags = check("train", kept | dict(options))
     new = NewRun(flags, job, old.frame if same_size else None)
-    workspace = (
-        workspace if "time_limit" not in kept else Workspace(flags, job.rank, time.monotonic())
-    )
+    if "time_limit" in kept:
+        workspace = Workspace(flags, job.rank, time.monotonic())
     return replace(choose(new, run.folder, workspace, old.model), saved=old)

@@ -35,10 +35,8 @@ def conflicts(saved: Settings, options: Options) -> list[str]:
     fixed |= {name: getattr(saved.recipe, name) for name in RECIPE_OPTIONS}
     fixed["recipe"] = saved.flags.get("recipe", saved.recipe_name)
     fixed["image_size"] = max(saved.frame.shape[:2]) if saved.dataset == OWN_IMAGES else None
-    fixed["time_limit"], fixed["balance"] = (
-        saved.flags.get("time_limit"),
-        bool(saved.objective.shares),
-    )
+    fixed["time_limit"] = saved.flags.get("time_limit")
+    fixed["balance"] = bool(saved.objective.shares)
     fixed["group_by"], fixed["folds"] = saved.group_by, saved.folds
     fixed["label_column"], fixed["multi_label"] = saved.label_column, saved.objective.multi_label
     if options.get("precision") != "auto" and not _leaves_bfloat16(saved, options):

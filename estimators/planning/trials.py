@@ -57,13 +57,12 @@ def try_frozen(plan: Plan, at_most: int | None = None) -> Outcome:
     on_validation = start.head.logits(validation.take(np.arange(len(validation))))
     labels = np.concatenate([start.held_out.labels, validation.labels])
     logits = np.concatenate([start.head.held_out_logits, on_validation])
+    losses = objective.judge(logits, labels).losses
     outcome = Outcome(
         replace(plan, start=start),
         name,
         objective.merit(logits, labels),
-        float(
-            np.average(objective.judge(logits, labels).losses, weights=objective.weights(labels))
-        ),
+        float(np.average(losses, weights=objective.weights(labels))),
         objective.merit(on_validation, validation.labels),
         len(labels),
         objective.effective_count(labels),

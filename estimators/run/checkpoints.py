@@ -4,13 +4,11 @@ import re
 import shutil
 from pathlib import Path
 
-import numpy as np
-
 from estimators.console import UserError, say
 from estimators.machine import cause_of
 from estimators.run.files import PARTIAL, plain_path, publish, write_atomically
+from model_fns import Weights
 
-Weights = dict[str, np.ndarray]
 LATEST, BEST, FROZEN = "model.ckpt", "best.ckpt", "frozen.ckpt"
 DATA, INDEX = ".data-00000-of-00001", ".index"
 STATE = "checkpoint"  # tells Estimator where to resume

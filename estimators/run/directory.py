@@ -11,7 +11,7 @@ from pathlib import Path
 
 from estimators.console import UserError, say
 from estimators.run import migration
-from estimators.run.checkpoints import BEST, FROZEN, LATEST, STATE, Checkpoints, Weights
+from estimators.run.checkpoints import BEST, FROZEN, LATEST, STATE, Checkpoints
 from estimators.run.files import read_json, validated, write_atomically
 from estimators.run.folds import fold_file
 from estimators.run.history import History, Validated
@@ -23,6 +23,7 @@ from input_fns.data import Dataset, Part
 from input_fns.labels import texts_of
 from input_fns.splits.record import Record
 from input_fns.splits.seen import Seen
+from model_fns import Weights
 
 RUNS = Path("runs")
 ADOPTING = ".adopting"  # is there while a trial is being copied in

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from estimators.run.checkpoints import Weights
 from estimators.run.directory import Run
 from estimators.run.settings import Settings
 from input_fns.data import Dataset, Split
 from input_fns.splits.record import Record
+from model_fns import Weights
 from model_fns.head import Head
 
 

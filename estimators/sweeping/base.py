@@ -12,6 +12,7 @@ from estimators.planning.workspace import Workspace
 from estimators.run.data import find_recorded
 from estimators.run.directory import RUNS, Run, default_folder, saved_settings
 from estimators.run.plan import Plan
+from estimators.sweeping.space import SEARCHABLE
 from flags import Options
 from model_fns import ARCHITECTURES
 from model_fns.architecture import load_architecture
@@ -44,15 +45,9 @@ def base_plan(folder: Path | None, options: Options) -> Plan:
     if not recorded.can_train():
         raise UserError(f"The data has changed since {folder} began. Choose another --model_dir.")
     # The trial's own recipe has been laid over with what it searched.
-    examples = recorded.given_for_training
-    task = task_for(examples, recorded.now.dataset)
-    task = replace(task, mirror=first.recipe.mirror, turns=first.recipe.turns)
-    recipe = load_architecture(first.model).recipes[first.recipe_name](task)
-    settings = replace(
-        run.settings,
-        recipe=replace(
-            recipe.with_network_of(first.recipe), oriented_head=first.recipe.oriented_head
-        ),
-        checkpoint_steps=options.get("checkpoint_steps"),
-    )
+    task = task_for(recorded.given_for_training, recorded.now.dataset)
+    usual = load_architecture(first.model).recipes[first.recipe_name](task)
+    searched = {name: getattr(usual, name) for name in (*SEARCHABLE, "steps")}
+    settings = replace(run.settings, checkpoint_steps=options.get("checkpoint_steps"))
+    settings = settings.with_recipe(**searched)
     return Plan(Run(folder, override(settings, options)), recorded.record, recorded.now.dataset)

@@ -86,10 +86,8 @@ def _run_trial(trial: optuna.Trial, plan: Plan, params: dict[str, float]) -> Non
     if not run.settings.patience:  # which counts validations
         run = Run(run.folder, dataclasses.replace(run.settings, checkpoint_steps=every))
     if saved := saved_settings(run.folder):  # a trial that was cut short goes on as it began
-        run = Run(run.folder, dataclasses.replace(saved, data_dir=run.settings.data_dir))
-        run = Run(
-            run.folder, run.settings if saved.hardware else with_hardware(run.settings, Job())
-        )
+        settings = dataclasses.replace(saved, data_dir=run.settings.data_dir)
+        run = Run(run.folder, settings if saved.hardware else with_hardware(settings, Job()))
     steps, pruned = run.settings.recipe.steps, False
 
     def should_prune(point: Validated) -> bool:
@@ -103,10 +101,9 @@ def _run_trial(trial: optuna.Trial, plan: Plan, params: dict[str, float]) -> Non
         return pruned
 
     try:
-        fit(
-            dataclasses.replace(plan, run=run, saved=saved),
-            should_prune=should_prune,
-        )
+        # A kill can have come between a validation and the verdict on it.
+        if not any(map(should_prune, run.history().validation[-1:])):
+            fit(dataclasses.replace(plan, run=run, saved=saved), should_prune=should_prune)
         state = TrialState.PRUNED if pruned else TrialState.COMPLETE
     except Diverged:
         say("This trial diverged.")

@@ -7,7 +7,6 @@ from typing import Any
 import tensorflow as tf
 
 from estimators import machine
-from estimators.run.checkpoints import Weights
 from estimators.run.settings import Settings
 from estimators.training.internals import (
     Estimator,
@@ -18,6 +17,7 @@ from estimators.training.internals import (
 from estimators.training.tf_config import Job
 from input_fns.data import Split
 from input_fns.pipeline import Augmentation, train_input_fn
+from model_fns import Weights
 from model_fns.architecture import load_architecture
 
 v1 = tf.compat.v1

@@ -8,11 +8,12 @@ import numpy as np
 from estimators.console import UserError
 from estimators.inference.classifier import Classifier
 from estimators.inference.embeddings import Embedder
-from estimators.run.checkpoints import FROZEN, LATEST, OPTIMIZER_STATE, Weights
+from estimators.run.checkpoints import FROZEN, LATEST, OPTIMIZER_STATE
 from estimators.run.directory import Run, Snapshot
 from estimators.run.plan import Start
 from estimators.run.settings import Settings
 from input_fns.data import Dataset, Part, Split
+from model_fns import Weights
 from model_fns.architecture import load_architecture
 from model_fns.head import Head, fit_head, some_of
 from model_fns.pretrained import NotDownloaded

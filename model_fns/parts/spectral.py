@@ -127,5 +127,20 @@ def _by_axis(
 
     first, second = waves(outputs)
     weights = np.where(np.isin(down, (0, 0.5)), 4 / 3, 8 / 3) / period.prod()
-    back = [second.swapaxes(1, 2), first.T * np.repeat(weights, 2)]
-    return _Bases(waves(inputs), waves(taps), back)
+    forth = [waves(inputs), waves(taps), [first * np.repeat(weights, 2)[:, None], second]]
+    if period[0] % 2 == 0:
+        rows = [[np.zeros(1), axes[1]] for axes in (inputs, taps, outputs)]
+        row = _at_once(np.array([1, period[1]]), *rows)
+        along = row.from_image[0], row.from_kernel[0], row.to_image[0].T * (3 / 4 * period[1])
+        forth = [_real_rows_joined(*pair, own) for pair, own in zip(forth, along, strict=True)]
+    from_image, from_kernel, (first, second) = forth
+    return _Bases(from_image, from_kernel, [second.swapaxes(1, 2), first.T])
+
+
+def _real_rows_joined(first: np.ndarray, second: np.ndarray, along: np.ndarray) -> list[np.ndarray]:
+    """The lowest and highest frequency have no sine and half the terms, so they share a slice."""
+    first, second = first.copy(), second.copy()
+    first[1] = first[-2]
+    both = np.kron(np.eye(2), along)
+    second[0] = np.pad(both, [(0, second.shape[1] - len(both)), (0, 0)])
+    return [first[:-2], second[:-1]]

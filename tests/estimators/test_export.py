@@ -76,6 +76,16 @@ def test_views_crops_resizing_and_lrn_survive_export(cli, model):
         assert "within" in cli("export", "--model_dir=run", f"--format={kind}").err
 
 
+def test_an_export_credits_its_pretrained_weights(hub):
+    write_classes(Path("data"))
+    estimators.train("data", model="resnet18", model_dir="run", train_steps=1, mirror=False)
+    run = Run.open(Path("run"))
+    credit = formats.Content(None, run.settings, "").metadata["pretrained"]
+    assert credit == {"repository": "timm/resnet18.a1_in1k", "licence": "Apache-2.0"}
+    from_scratch = run.settings.with_recipe(approach="scratch")
+    assert formats.Content(None, from_scratch, "").metadata["pretrained"] is None
+
+
 def test_a_failed_export_leaves_the_earlier_one(cli, digit_run, monkeypatch):
     export = ["export", f"--model_dir={digit_run}"]
     assert [cli(*export, "--output=served").out for _ in "ab"] == ["served/1\n", "served/2\n"]

@@ -2,6 +2,7 @@ import contextlib
 import shlex
 from pathlib import Path
 
+import optuna
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -68,11 +69,20 @@ def test_any_space_is_valid_or_refused(parts):
             assert 0 < values.low < values.high if isinstance(values, Range) else min(values) > 0
 
 
-def test_a_poor_trial_is_pruned_half_way(cli, small_data):
+def test_a_poor_trial_is_pruned_half_way_even_if_a_kill_comes_between(cli, small_data, monkeypatch):
     flags = [f"--data_dir={small_data}", "--model=examples.tiny", "--train_steps=16", "--json"]
-    outcome = cli(
-        "sweep", *flags, "--space=learning_rate=1e-9,0.01,0.011", "--trials=5", "--seed=0"
-    )
+    sweep = ["sweep", *flags, "--space=learning_rate=1e-9,0.01,0.011", "--trials=5", "--seed=0"]
+    tell = optuna.Study.tell
+
+    def killed_before_pruning(study, trial, value, state):
+        if state == optuna.trial.TrialState.PRUNED:
+            raise KeyboardInterrupt
+        tell(study, trial, value, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(optuna.Study, "tell", killed_before_pruning)
+        assert cli(*sweep).status == 130
+    outcome = cli(*sweep)
     pruned = [trial for trial in outcome.json["trials"] if trial["state"] == "pruned"]
     assert [trial["params"] for trial in pruned] == [{"learning_rate": 1e-9}]
     assert history(Path(pruned[0]["model_dir"]))[-1]["step"] == 8

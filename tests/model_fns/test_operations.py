@@ -44,6 +44,8 @@ def test_lrn(dtype, tolerance):
     [
         (14, 14, 5, "SAME"),
         (10, 13, 3, "SAME"),
+        (15, 15, 3, "SAME"),
+        (11, 12, 3, "SAME"),
         (12, 11, 5, "VALID"),
         (4, 7, 3, "SAME"),
         (1, 2, 5, "SAME"),
