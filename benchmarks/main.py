@@ -95,15 +95,15 @@ def main():
     parser.add_argument("--cifar", help="CIFAR-10's .bin files; default: download, and no twin")
     parser.add_argument("--fashion", help="Fashion-MNIST's folder; default: download it")
     parser.add_argument("--tasks", type=Path, help="a folder of tasks, each with train/ and test/")
-    parser.add_argument("--only", nargs="*", default=(), help="the names of the tasks to take")
+    parser.add_argument("--only", nargs="*", default=(), help="the tasks, or for steps the models")
     parser.add_argument("--no_twin", action="store_true", help="for the sections on tasks")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="for the plot")
     options = parser.parse_args()
     rounds, cifar = options.rounds, ["--dataset=cifar10", *data_flag(options.cifar)]
     contenders = races(options, cifar)
     others = {
-        "steps": lambda: training.images_a_second(rounds, cifar),
-        "avx2": lambda: training.images_a_second(rounds, cifar, **AVX2),
+        "steps": lambda: training.images_a_second(rounds, cifar, options.only),
+        "avx2": lambda: training.images_a_second(rounds, cifar, options.only, **AVX2),
         "fixed": lambda: training.fixed_cost(rounds),
         "sizes": sizes.run,
         "serve": lambda: serving.run(rounds),

@@ -68,11 +68,12 @@ def time_to_accuracy(title, contenders, rounds, peak):
     return points
 
 
-def images_a_second(rounds, cifar, **environment):
+def images_a_second(rounds, cifar, only, **environment):
     peak = module("peak", **environment).printed["gigaflops"]
     title = f"Images a second, classic batches {environment or ''} (peak {peak:,.0f} GFLOP/s)"
     heading(title, "Model", "Ours", "PyTorch", "Tuned", "Ratios", "Share of peak", "Peak MB")
-    for model, steps in STEPS.items():
+    for model in only or STEPS:
+        steps = STEPS[model]
         flags = [
             f"--model={model}",
             "--recipe=classic",

@@ -7,6 +7,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 import absl.flags
@@ -64,7 +65,18 @@ def _spare_the_imports(*_: object) -> None:
     gc.callbacks.remove(_spare_the_imports)
 
 
+class _LeanTensorFlow:
+    """As it loads, TensorFlow takes pandas and SciPy if it can, for features that we never use."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in ("pandas", "scipy"):
+            importers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
+            if importers & {"tensorflow", "tensorflow_estimator"}:
+                raise ModuleNotFoundError(name)
+
+
 def run() -> None:
+    sys.meta_path.insert(0, _LeanTensorFlow())
     # Importing TensorFlow makes little garbage, and looking for it takes a quarter of the time.
     gc.set_threshold(500_000, 10, 10)
     gc.callbacks.append(_spare_the_imports)

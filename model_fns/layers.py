@@ -1,12 +1,11 @@
 """The layers that networks are written in: float32 weights, and compute in `dtype`."""
 
 import collections
-import functools
 import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
@@ -15,6 +14,7 @@ from model_fns.parts import spectral
 from model_fns.parts.depthwise import fixed_depthwise
 from model_fns.parts.initializers import initial_kernel
 from model_fns.parts.lrn import lrn
+from model_fns.parts.scopes import scoped
 from model_fns.recipe import Recipe
 
 v1 = tf.compat.v1
@@ -22,20 +22,6 @@ v1 = tf.compat.v1
 BATCH_NORM_EPSILON = 1e-5
 BATCH_NORM_MOMENTUM = 0.9
 MAX_KERNEL_WEIGHTS = 2**28  # 1 GiB, and several times that in training
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def scoped(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Groups a function's operations under its name in TensorBoard's graph."""
-
-    @functools.wraps(function)
-    def in_scope(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with tf.name_scope(function.__name__.lstrip("_")):
-            return function(*arguments, **options)
-
-    return in_scope
 
 
 @dataclass
@@ -79,8 +65,10 @@ class Layers:
     ) -> tf.Tensor:
         """A convolution with bias and ReLU, then a max pool of side `pool` and stride 2."""
         name = self._name("conv")
-        x = self.convolve(x, self.kernel(name, [size, size, x.shape[-1], filters]), padding=padding)
-        if pool:  # pooling first gives the same result, with a quarter of the work after it
+        kernel = self.kernel(name, [size, size, x.shape[-1], filters])
+        halve = pool == 2 and (padding == "VALID" or x.shape[1] % 2 == x.shape[2] % 2 == 0)
+        x = self.convolve(x, kernel, padding=padding, halve=halve)
+        if pool and not halve:  # pooling first gives the same, with a quarter of the work after it
             x = self.max_pool(x, pool, padding)
         return tf.nn.relu(self.add_bias(name, x))
 
@@ -97,8 +85,7 @@ class Layers:
     ) -> tf.Tensor:
         """A bare convolution, by the fastest route. What follows it can share that route."""
         size, kernel = kernel.shape[0], kernel if tf.is_tensor(kernel) else tf.constant(kernel)
-        if padding == "VALID":
-            _require_side(x, size)
+        _require_side(x, (size if padding == "VALID" else 1) + int(halve))
         x, kernel = tf.cast(x, self.dtype), self._once(tf.cast, kernel, self.dtype)
         margin = size // 2 if padding == "SAME" else 0
         ordinary = size % 2 == 1 and kernel.shape[1:3] == [size, x.shape[-1]]  # square, ungrouped

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from model_fns.architecture import Architecture, InputRule
-from model_fns.layers import Layers, scoped
+from model_fns.layers import Layers
 from model_fns.parts.conv_norm import conv_norm
+from model_fns.parts.scopes import scoped
 from model_fns.pretrained import Pretrained, from_timm
 from model_fns.recipe import Recipe, Task
 from model_fns.spec import build_model_fn

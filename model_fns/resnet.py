@@ -7,8 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from model_fns.architecture import InputRule
-from model_fns.layers import Layers, scoped
+from model_fns.layers import Layers
 from model_fns.parts.conv_norm import conv_norm, pad
+from model_fns.parts.scopes import scoped
 from model_fns.pretrained import Pretrained
 from model_fns.recipe import Recipe, Task
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import flags
-from tests.helpers import ROOT, clean_environment, finished, run_python
+from tests.helpers import ROOT, clean_environment, finished, run_python, start
 
 OURS = {"estimators", "flags", "input_fns", "model_fns", "benchmarks", "tests", "torch"}
 
@@ -98,3 +98,11 @@ print(os.environ.get("TF_NUM_INTRAOP_THREADS"), len(os.listdir("/proc/self/task"
 @pytest.mark.parametrize("closed", [">&-", "2>&-"])
 def test_help_with_a_stream_closed(closed):
     assert finished("--help", prefix=["sh", "-c", f'exec "$@" {closed}', "sh"])[0] == 0
+
+
+def test_the_command_loads_pandas_for_a_users_model_and_not_for_tensorflow(tmp_path, small_data):
+    (tmp_path / "mine.py").write_text(
+        "import sys\nfrom examples.tiny import *\n"
+        "tf.estimator.Estimator\nassert 'pandas' not in sys.modules\nimport pandas\n"
+    )
+    assert start("--model=mine", f"--data_dir={small_data}", "--train_steps=1").wait() == 0

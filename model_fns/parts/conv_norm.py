@@ -4,7 +4,8 @@ import functools
 
 import tensorflow as tf
 
-from model_fns.layers import BATCH_NORM_EPSILON, Layers, scoped
+from model_fns.layers import BATCH_NORM_EPSILON, Layers
+from model_fns.parts.scopes import scoped
 
 
 @scoped

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from model_fns.layers import scoped
+from model_fns.parts.scopes import scoped
 from model_fns.recipe import Recipe
 
 WARM_UP_SHARE = 0.05

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from model_fns import ModelError
-from model_fns.layers import Layers, scoped
+from model_fns.layers import Layers
 from model_fns.parts import views
+from model_fns.parts.scopes import scoped
 
 Network = Callable[[Layers, tf.Tensor], tf.Tensor]
 FADE = 0.1  # of a probability

@@ -132,14 +132,14 @@ def _by_axis(
         rows = [[np.zeros(1), axes[1]] for axes in (inputs, taps, outputs)]
         row = _at_once(np.array([1, period[1]]), *rows)
         along = row.from_image[0], row.from_kernel[0], row.to_image[0].T * (3 / 4 * period[1])
-        forth = [_real_rows_joined(*pair, own) for pair, own in zip(forth, along, strict=True)]
+        forth = list(map(_real_rows_joined, forth, along))
     from_image, from_kernel, (first, second) = forth
     return _Bases(from_image, from_kernel, [second.swapaxes(1, 2), first.T])
 
 
-def _real_rows_joined(first: np.ndarray, second: np.ndarray, along: np.ndarray) -> list[np.ndarray]:
+def _real_rows_joined(passes: list[np.ndarray], along: np.ndarray) -> list[np.ndarray]:
     """The lowest and highest frequency have no sine and half the terms, so they share a slice."""
-    first, second = first.copy(), second.copy()
+    first, second = (matrix.copy() for matrix in passes)
     first[1] = first[-2]
     both = np.kron(np.eye(2), along)
     second[0] = np.pad(both, [(0, second.shape[1] - len(both)), (0, 0)])

@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from model_fns.layers import Layers, scoped
+from model_fns.layers import Layers
+from model_fns.parts.scopes import scoped
 from model_fns.recipe import Recipe
 
 SECOND_LOOK = "second_look"  # the name scope of the views that only unsure images get
