@@ -35,7 +35,7 @@ GARMENT_LAYOUT = "W3x32v P C3x64 P C3x128 C3x128 P D128"
 
 def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
     x, layout = images, str(layers.recipe.network.get("layout", GARMENT_LAYOUT))
-    activation = tf.nn.relu
+    activation, head_gain = tf.nn.relu, 0.1
 
     def finish(y: tf.Tensor) -> tf.Tensor:
         return activation(layers.batch_norm(y, learn_scale=False))
@@ -51,6 +51,7 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
         elif kind == "A":  # scaled so that one rate suits the head and the biases
             x = tf.cast(x, tf.float32)
             x = (0.5 * tf.reduce_max(x, [1, 2]) + tf.reduce_mean(x, [1, 2])) / 80
+            head_gain = 25
         elif kind == "D":
             x = layers.dense(x, int(size))
         else:
@@ -68,7 +69,7 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
                 then=finish,
             )
             x = x + y if kind == "R" else y
-    return layers.head(x)
+    return layers.head(x, gain=head_gain)
 
 
 def fast(task: Task) -> Recipe:
@@ -81,7 +82,7 @@ def fast(task: Task) -> Recipe:
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15 * math.sqrt(max(task.examples, 1000) / 10_000))
     top = "C3x64 C3x256 P C3x256 C3x256 P C3x256 A"
-    return _for_many_photos(task, 64, top, epochs=10.5, small_share=0.35)
+    return _for_many_photos(task, 64, top, epochs=11, small_share=0.35)
 
 
 def best(task: Task) -> Recipe:
@@ -105,7 +106,8 @@ def _for_many_photos(
     return replace(
         _recipe(task, f"H {layout}", epochs, batch_size=512, weight_decay=0.03),
         optimizer="unit_muon",
-        learning_rate=0.16 * (task.batch_size(512) / 512) ** 0.5,
+        learning_rate=0.14 * (task.batch_size(512) / 512) ** 0.5,
+        warm_up=0,
         momentum=0.65,
         initializer="identity",
         jitter=0.16,

@@ -131,13 +131,13 @@ class Layers:
         return tf.nn.relu(x) if relu else x
 
     @scoped
-    def head(self, x: tf.Tensor) -> tf.Tensor:
+    def head(self, x: tf.Tensor, *, gain: float = 0.1) -> tf.Tensor:
         """The last layer: one float32 logit a class."""
         self.embedding = x = tf.cast(_flatten(x), tf.float32)
         if self.recipe.approach == "frozen":  # nothing below can adapt its scale to the head
             x -= self.constant("head/mean", x.shape[-1:], 0, trainable=False)
             x *= self.constant("head/gain", x.shape[-1:], 1, trainable=False)
-        kernel = self.kernel("head", [x.shape[-1], self.classes], gain=0.1)
+        kernel = self.kernel("head", [x.shape[-1], self.classes], gain=gain)
         return self.add_bias("head", tf.matmul(x, kernel))
 
     @scoped

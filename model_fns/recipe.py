@@ -59,6 +59,7 @@ class Recipe:
     optimizer: Literal["adam", "muon", "unit_muon"] = "adam"
     learning_rate: float = 1e-3
     schedule: Literal["constant", "linear"] = "constant"  # linear: warm up, then fall to zero
+    warm_up: float = 0.05  # a share of the steps
     momentum: float = 0.9
     beta2: float = 0.999
     weight_decay: float = 0.0

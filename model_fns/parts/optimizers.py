@@ -8,7 +8,6 @@ import tensorflow as tf
 from model_fns.parts.scopes import scoped
 from model_fns.recipe import Recipe
 
-WARM_UP_SHARE = 0.05
 ADAM_SHARE_OF_MUON_RATE = 0.2
 SGD_SHARE_OF_MUON_RATE, SGD_MOMENTUM = 0.35, 0.85  # for the sum of a batch's gradients
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
@@ -19,8 +18,8 @@ def scheduled_rate(recipe: Recipe, step: tf.Tensor) -> tf.Tensor:
     if recipe.schedule == "constant":
         return tf.constant(recipe.learning_rate)
     done = tf.cast(step, tf.float32)
-    rising = (done + 1) / math.ceil(WARM_UP_SHARE * recipe.steps)
-    falling = (recipe.steps - done) / ((1 - WARM_UP_SHARE) * recipe.steps)
+    rising = (done + 1) / max(math.ceil(recipe.warm_up * recipe.steps), 1)
+    falling = (recipe.steps - done) / ((1 - recipe.warm_up) * recipe.steps)
     return recipe.learning_rate * tf.clip_by_value(tf.minimum(rising, falling), 0, 1)
 
 
