@@ -82,6 +82,7 @@ def _load_tflite(path: Path, threads: int | None) -> tuple[Network, dict[str, An
     try:
         from ai_edge_litert.interpreter import Interpreter
     except ImportError:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         import tensorflow as tf
 
         Interpreter = tf.lite.Interpreter

@@ -78,10 +78,10 @@ def test_views_crops_resizing_and_lrn_survive_export(cli, model):
 
 def test_an_export_credits_its_pretrained_weights(hub):
     write_classes(Path("data"))
-    estimators.train("data", model="resnet18", model_dir="run", train_steps=1, mirror=False)
+    estimators.train("data", model="convnext", model_dir="run", image_size=32)
     run = Run.open(Path("run"))
     credit = formats.Content(None, run.settings, "").metadata["pretrained"]
-    assert credit == {"repository": "timm/resnet18.a1_in1k", "licence": "Apache-2.0"}
+    assert credit == {"repository": "timm/convnext_tiny.in12k_ft_in1k", "licence": "Apache-2.0"}
     from_scratch = run.settings.with_recipe(approach="scratch")
     assert formats.Content(None, from_scratch, "").metadata["pretrained"] is None
 

@@ -60,9 +60,8 @@ def test_the_narrower_search_of_a_large_set_still_finds_copies(monkeypatch):
 def test_many_frames_of_a_few_scenes_make_one_group_each():
     random = np.random.default_rng(0)
     scenes = random.permutation(np.arange(120) % 4)
-    frames = [
-        photograph(s).crop((*random.integers(0, 3, 2), *random.integers(62, 65, 2))) for s in scenes
-    ]
+    boxes = [[*random.integers(0, 3, 2), *random.integers(62, 65, 2)] for _ in scenes]
+    frames = [photograph(s).crop(box) for s, box in zip(scenes, np.array(boxes).tolist())]
     found = kinship_of(frames).copies
     assert len(set(found)) == len(set(zip(found, scenes))) == 4
 

@@ -41,7 +41,7 @@ def test_only_unsure_images_get_more_views_in_any_runtime():
             spec = fastnet.model_fn(tf.constant(PIXELS), None, "infer", params, None)
             session.run(v1.global_variables_initializer())
             [head] = v1.trainable_variables("head/kernel")
-            session.run(head.assign(head * 50))
+            session.run(head.assign(head * 3))
             return session.run(spec.predictions["logits"])
 
     one, six = answers(usual.with_one_view()), answers(replace(usual, views_below=1))
