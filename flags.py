@@ -90,7 +90,7 @@ _define(
     upper_bound=100,
 )
 
-_define(_int, "top_k", "Classes to print for each image. Default: those given it.", lower_bound=1)
+_define(_int, "top_k", "Classes to print for each image. Default: its labels.", lower_bound=1)
 _define(_text, "sort_into", "Copies each file to DIR/CLASS, DIR/_unsure or DIR/_unfamiliar.")
 _define(
     _float,

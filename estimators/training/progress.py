@@ -59,7 +59,9 @@ class ProgressHook(tf.estimator.SessionRunHook):
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         if not self._start:
-            self._events.add_graph([*v1.get_collection("shown"), training_loss()][0])
+            # A run whose first steps differ names a plain pass, as its own are inside a branch.
+            shown = v1.get_collection("shown")
+            self._events.add_graph(shown[0] if shown else training_loss())
         self._bar = tqdm(
             total=self._recipe.steps, initial=self._start, bar_format=BAR, disable=None, leave=False
         )
