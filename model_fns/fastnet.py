@@ -82,7 +82,7 @@ def fast(task: Task) -> Recipe:
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15 * math.sqrt(max(task.examples, 1000) / 10_000))
     top = "C3x64 C3x256 P C3x256 C3x256 P C3x256 A"
-    return _for_many_photos(task, 64, top, epochs=11, small_share=0.35)
+    return _for_many_photos(task, 64, top, epochs=8.75)
 
 
 def best(task: Task) -> Recipe:
@@ -95,25 +95,23 @@ def best(task: Task) -> Recipe:
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15)
     top = "C3x96 C3x320 P C3x320 C3x384 P C3x384 A"
-    recipe = _for_many_photos(task, 96, top, epochs=22, small_share=0.5)
-    return replace(recipe, shift=task.side // 10)
+    recipe = _for_many_photos(task, 96, top, epochs=24)
+    return replace(recipe, shift=task.side // 10, learning_rate=0.8 * recipe.learning_rate)
 
 
-def _for_many_photos(
-    task: Task, filters: int, top: str, epochs: float, small_share: float
-) -> Recipe:
+def _for_many_photos(task: Task, filters: int, top: str, epochs: float) -> Recipe:
     layout = _sized(task, filters, top, small_stem=f"F C3x{filters} P")
     return replace(
-        _recipe(task, f"H {layout}", epochs, batch_size=512, weight_decay=0.03),
+        _recipe(task, f"H {layout}", epochs, batch_size=1024, weight_decay=0.03),
         optimizer="unit_muon",
-        learning_rate=0.14 * (task.batch_size(512) / 512) ** 0.5,
+        learning_rate=0.23 * (task.batch_size(1024) / 1024) ** 0.5,
         warm_up=0,
         momentum=0.65,
         initializer="identity",
         jitter=0.16,
         label_smoothing=0.1,
-        small_share=small_share if task.side >= 24 else 0,
-        views_below=1 if task.multi_label else 0.88,
+        small_share=0.6 if task.side >= 24 else 0,
+        views_below=1 if task.multi_label else 0.7,
     )
 
 
