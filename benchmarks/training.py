@@ -46,9 +46,9 @@ def speed_run(**environment):
 
 
 def time_to_accuracy(title, contenders, rounds, peak):
-    """Prints a table, and returns its points for the plot. Ratios are to the first row."""
+    """Prints a table, and returns its points for the plot. A share is the first row's time."""
     results = in_turn(contenders, rounds)
-    columns = "Accuracy %, mean (range)", "Seconds", "Reference seconds", "Ratio", "Peak MB"
+    columns = "Accuracy %, mean (range)", "Seconds", "First row's share", "Peak MB"
     heading(f"{title} (peak {peak:,.0f} GFLOP/s)", "Who", *columns, "Directory MB")
     points = []
     for name, runs in results.items():
@@ -60,8 +60,7 @@ def time_to_accuracy(title, contenders, rounds, peak):
             name,
             f"{mean:.2f} ({min(scores):.2f}–{max(scores):.2f})",
             spread(seconds),
-            f"{median * peak / 1000:.1f}",
-            f"{median / points[0]['seconds']:.2f}",
+            f"{points[0]['seconds'] / median:.2f}",
             f"{max(run.megabytes for run in runs):,.0f}",
             f"{runs[0].printed.get('directory', 0):,.0f}",
         )

@@ -75,7 +75,7 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 def fast(task: Task) -> Recipe:
     if task.kind == "digit":
         return _recipe(
-            task, "W6x32sv P C3x64v C3x64v", epochs=0.85, batch_size=512, weight_decay=0.2
+            task, "W6x32sv P C3x64v C3x64v", epochs=0.64, batch_size=384, weight_decay=0.2
         )
     if not task.photos:
         return _recipe(task, _sized(task, 32, "C3x64 P C3x128 C3x128 P D128"), epochs=5)

@@ -63,7 +63,9 @@ def build_model_fn(network: Network, default: Recipe = Recipe()) -> Callable[...
         v1.add_to_collection("logits", logits)
         loss = tf.reduce_mean(losses * features.get("share", 1.0))  # see `eval_input_fn`
         metrics = {"accuracy": v1.metrics.mean(hits), "mean_loss": v1.metrics.mean(losses)}
-        return tf.estimator.EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+        return tf.estimator.EstimatorSpec(
+            mode, predictions, loss, eval_metric_ops=metrics, scaffold=_scaffold(layers, None)
+        )
 
     return model_fn
 

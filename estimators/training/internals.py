@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from estimators.console import UserError
 from estimators.training.cluster import LOST
@@ -43,6 +44,14 @@ class NoSecondSession(tf.estimator.SessionRunHook):
 def training_loss() -> tf.Tensor:
     """For hooks. Estimator puts the loss of the spec, averaged over replicas, last in this list."""
     return v1.get_collection(v1.GraphKeys.LOSSES)[-1]
+
+
+def prepared_step(run_context: Any, fetches: list[tf.Tensor]) -> Callable[[], list[Any]]:
+    """For hooks: a training step that the session looks up once, and not at every call."""
+    train_op, _ = run_context.original_args.fetches
+    options = CallableOptions(fetch=[tensor.name for tensor in fetches], target=[train_op.name])
+    step: Callable[[], list[Any]] = run_context.session._make_callable_from_options(options)
+    return step
 
 
 @contextlib.contextmanager

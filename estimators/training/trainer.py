@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -21,6 +22,7 @@ from estimators.training.control import ControlHook
 from estimators.training.cross_validation import cross_validate
 from estimators.training.estimator import train_and_evaluate
 from estimators.training.events import Events
+from estimators.training.more_steps import MoreSteps
 from estimators.training.progress import ProgressHook, introduce
 from estimators.training.signals import StopRequest, stop_on_signals
 from estimators.training.start import make_start
@@ -114,7 +116,9 @@ def _lead(plan: Plan, start: Start | None, cluster: Cluster, should_prune: Prune
             if unvalidated:
                 validation.validate(step)
             if step < settings.recipe.steps and not validation.wants_to_stop:
-                hooks = [progress, control]
+                hooks: list[Any] = [progress, control]
+                if not cluster.others:  # workers feed each step their reasons to stop
+                    hooks.append(MoreSteps([progress, control]))
                 train_and_evaluate(
                     settings,
                     folder,

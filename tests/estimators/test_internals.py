@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estimators.console import UserError
 from estimators.training import internals
+from estimators.training.more_steps import MoreSteps
 
 v1 = tf.compat.v1
 CONFIG = {"model_dir": "run", "save_checkpoints_secs": None}
@@ -45,6 +46,25 @@ def test_the_specs_loss_is_last_in_its_collection():
 
     train_and_evaluate(internals.Estimator, hook := Hook())
     assert hook.loss == 7
+
+
+def test_a_hook_sees_each_prepared_step_and_can_stop_after_any():
+    class StopsAtSeven(tf.estimator.SessionRunHook):
+        def begin(self):
+            self.losses, self.step = [], v1.train.get_global_step().read_value()
+
+        def before_run(self, run_context):
+            return tf.estimator.SessionRunArgs([internals.training_loss()])
+
+        def after_run(self, run_context, run_values):
+            self.losses += run_values.results
+            if len(self.losses) == 7:
+                self.taken = run_context.session.run(self.step)
+                run_context.request_stop()
+
+    hook = StopsAtSeven()
+    train_and_evaluate(internals.Estimator, hook, MoreSteps([hook]))  # whose own limit is three
+    assert hook.losses == [7] * 7 and hook.taken == 7
 
 
 def test_a_lost_connection_makes_a_second_session_which_is_refused():
