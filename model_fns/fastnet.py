@@ -82,7 +82,7 @@ def fast(task: Task) -> Recipe:
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15 * math.sqrt(max(task.examples, 1000) / 10_000))
     top = "C3x64 C3x256 P C3x256 C3x256 P C3x256 A"
-    return _for_many_photos(task, 64, top, epochs=8.75)
+    return _for_many_photos(task, 64, top, epochs=11)
 
 
 def best(task: Task) -> Recipe:
@@ -110,7 +110,7 @@ def _for_many_photos(task: Task, filters: int, top: str, epochs: float) -> Recip
         initializer="identity",
         jitter=0.16,
         label_smoothing=0.1,
-        small_share=0.6 if task.side >= 24 else 0,
+        small_share=0.55 if task.side >= 24 else 0,
         views_below=1 if task.multi_label else 0.7,
     )
 
