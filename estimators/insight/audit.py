@@ -124,7 +124,7 @@ def _held_out_logits(embedded: Split, targets: np.ndarray, settings: Settings) -
     def fitted_to(rows: np.ndarray) -> Head:
         some = embedded.subset(rows)
         return fit_head(
-            embedded.take(rows),
+            some.take,
             some.labels,
             some.groups,
             len(settings.classes),

@@ -12,12 +12,13 @@ from estimators.planning.trials import Outcome, try_frozen
 from estimators.planning.workspace import Workspace
 from estimators.run.plan import Plan
 from estimators.run.settings import Settings
-from estimators.training.start import HEAD_EXAMPLES, first_weights
+from estimators.training.start import first_weights
 from input_fns.data import Part
 
 LARGER_SIDES = (224, 320)
 SIDES_TO_SAVE_TIME = (192, 160, 96, 64, 32)
 MAX_ENLARGEMENT = 1.2  # beyond this, a larger size has nothing more to show
+MAX_TO_DECODE_AGAIN = 20_000
 IMAGES_TO_PROBE, CLEAR_GAIN = 400, 0.95  # the larger size's loss, as a share of the smaller's
 LOADS_TO_TRY, LOADS_TO_FINISH = 2, 3  # what is not spent on images, in loadings of the network
 
@@ -85,7 +86,7 @@ class FrozenLadder:
     def _larger_sides(self) -> list[int]:
         if not self._new.survey or not self._new.size_is_open:
             return []
-        if self._new.survey.count > HEAD_EXAMPLES["frozen"]:  # too many to decode again
+        if self._new.survey.count > MAX_TO_DECODE_AGAIN:
             return []
         largest = round(MAX_ENLARGEMENT * own_side(self._new.survey))
         sides = sorted({min(side, largest // 32 * 32) for side in LARGER_SIDES})
@@ -100,7 +101,7 @@ class FrozenLadder:
     def _seconds_for(self, side: int, views: int = 1) -> float:
         """To try it, and to finish with it if it wins."""
         load, embedding, scoring = self._pace()
-        tried = min(self._count(Part.TRAIN), HEAD_EXAMPLES["frozen"]) + self._count(Part.VAL)
+        tried = self._count(Part.TRAIN) + self._count(Part.VAL)
         seconds = side * side * views * (tried * embedding + self._count(Part.TEST) * scoring)
         if side != self._first_side:
             seconds += self._workspace.remember("decoding", lambda: self._decoding)

@@ -7,8 +7,8 @@ occur, as with upside-down cars.
 
 A small detail can hide from those tests. So a change is also left out if, with its effect averaged
 away, the classes can hardly be told apart: the orientation may be all that they differ in. Lastly
-the head gets a correction for each orientation
-(see `model_fns/parts/views.py`), which limits the cost of a change that is let through by mistake.
+the head gets a correction for each orientation (see `model_fns/parts/views.py`), which limits the
+cost of a change that is let through by mistake.
 """
 
 import itertools
@@ -113,9 +113,8 @@ def _agreement(differences: np.ndarray, labels: np.ndarray) -> tuple[float, floa
 def _told_apart(features: np.ndarray, sample: Split) -> list[float]:
     """For each two classes with images enough, how often a head prefers the right one of them."""
     labels = np.unique(sample.labels, return_inverse=True)[1]
-    logits = fit_head(
-        features, labels, sample.groups, labels.max() + 1, Objective()
-    ).held_out_logits
+    head = fit_head(features.__getitem__, labels, sample.groups, labels.max() + 1, Objective())
+    logits = head.held_out_logits
     preferred = logits[np.arange(len(labels)), labels, None] > logits
     judged = np.flatnonzero(np.bincount(labels) >= ENOUGH_TO_TELL)
     wins = {label: preferred[labels == label].mean(0) for label in judged}

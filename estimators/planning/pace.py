@@ -17,7 +17,7 @@ from estimators.run.files import plain_path
 from estimators.run.plan import Plan
 from estimators.run.settings import Settings
 from estimators.training.estimator import train_and_evaluate
-from estimators.training.start import HEAD_EXAMPLES, first_weights
+from estimators.training.start import first_weights, head_examples
 from estimators.training.tf_config import Job
 from input_fns.data import Part, Split
 from model_fns import Weights
@@ -54,8 +54,7 @@ def seconds_for(plan: Plan, pace: Pace, steps: int) -> float:
     seconds += validations * (pace.load + validated * pace.image)
     has_weights = settings.recipe.approach != "scratch" or settings.warm_start_from
     if has_weights and settings.recipe.fitted_head:
-        fitted = min(settings.train_examples, HEAD_EXAMPLES[settings.recipe.approach])
-        seconds += 2 * pace.load + fitted * pace.image / settings.recipe.views
+        seconds += 2 * pace.load + head_examples(settings) * pace.image / settings.recipe.views
     return seconds
 
 

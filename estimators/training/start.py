@@ -18,9 +18,7 @@ from model_fns.architecture import load_architecture
 from model_fns.head import Head, fit_head, some_of
 from model_fns.pretrained import NotDownloaded
 
-# How many images a new head is fitted to. Before fine-tuning it only has to be a fair start.
-HEAD_EXAMPLES = {"scratch": 2000, "fine-tune": 2000, "frozen": 20_000}
-HEAD_EXAMPLES_A_CLASS = 10
+HEAD_EXAMPLES, HEAD_EXAMPLES_A_CLASS = 2000, 10
 
 
 def make_start(run: Run, dataset: Dataset, *, fit_a_head: bool = False) -> Start:
@@ -29,7 +27,6 @@ def make_start(run: Run, dataset: Dataset, *, fit_a_head: bool = False) -> Start
     train, validation = dataset.part(Part.TRAIN), dataset.part(Part.VAL)
     if settings.recipe.approach == "frozen":
         given = (resumes and run.checkpoints.read(FROZEN, 0)) or first_weights(settings)
-        train = train if settings.folds else _sample(settings, train)
         with Embedder(settings, given, settings.precision) as embedder:
             train, validation = embedder.embed(train), embedder.embed(validation)
         if resumes and not fit_a_head:
@@ -54,7 +51,7 @@ def fit_a_head_to(embedded: Split, settings: Settings, given: Weights) -> tuple[
     if "head/gain" in given:
         earlier = given["head/kernel"] * given["head/gain"][:, None]
     head = fit_head(
-        sample.take(np.arange(len(sample))),
+        sample.take,
         sample.labels,
         sample.groups,
         len(settings.classes),
@@ -95,8 +92,14 @@ def first_weights(settings: Settings) -> Weights:
     }
 
 
+def head_examples(settings: Settings) -> int:
+    """How many images a new head is fitted to. Before fine-tuning, a fair start is enough."""
+    if settings.recipe.approach == "frozen":
+        return settings.train_examples
+    enough = max(HEAD_EXAMPLES, HEAD_EXAMPLES_A_CLASS * len(settings.classes))
+    return min(settings.train_examples, enough)
+
+
 def _sample(settings: Settings, train: Split) -> Split:
-    limit = HEAD_EXAMPLES[settings.recipe.approach]
-    limit = max(limit, HEAD_EXAMPLES_A_CLASS * len(settings.classes))
     order = np.random.default_rng(settings.seed).permutation(len(train))
-    return train.subset(some_of(train.labels, order, limit, settings.objective))
+    return train.subset(some_of(train.labels, order, head_examples(settings), settings.objective))

@@ -29,10 +29,30 @@ def test_the_heads_accuracy_is_that_on_groups_that_it_has_not_seen():
     copies = (scenes.repeat(3, 0) + 0.1 * random.normal(size=(180, 200))).astype(np.float32)
 
     def accuracy(embeddings, groups):
-        head = fit_head(embeddings, labels.repeat(3), groups, 2, Objective())
+        head = fit_head(embeddings.__getitem__, labels.repeat(3), groups, 2, Objective())
         return np.mean(head.held_out_logits.argmax(1) == labels.repeat(3))
 
     assert accuracy(copies, np.arange(180)) == 1  # each copy gives the others away
     assert accuracy(copies, np.arange(180) // 3) < 0.7
     copies[:, :20] += 3 * labels.repeat(3)[:, None]
     assert accuracy(copies, np.arange(180) // 3) > 0.95
+
+
+def test_a_head_learns_from_every_image_of_a_large_set_a_batch_at_a_time(monkeypatch):
+    random, labels = np.random.default_rng(0), np.arange(3000) % 3
+    embeddings = (random.normal(size=(3000, 40)) + np.eye(3, 40)[labels]).astype(np.float32)
+    asked = []
+
+    def logits(rows_in_memory):
+        def take(rows):
+            asked.append(rows)
+            return embeddings[rows]
+
+        asked.clear()
+        monkeypatch.setattr("model_fns.head.MAX_ROWS_IN_MEMORY", rows_in_memory)
+        return fit_head(take, labels, np.arange(3000), 3, Objective()).logits(embeddings)
+
+    monkeypatch.setattr("model_fns.head.MAX_EXAMPLES_TO_VALIDATE", 300)
+    at_once, in_batches = logits(3000), logits(800)
+    assert max(map(len, asked)) <= 800 and len(np.unique(np.concatenate(asked))) == 3000
+    assert np.mean(at_once.argmax(1) == in_batches.argmax(1)) > 0.96
