@@ -13,6 +13,7 @@ from input_fns.pixels.scale import scale_among
 
 JPEG_RATIOS = (1, 2, 4, 8)
 PNG_DEPTH_BYTE = 24
+MAX_EXIF_BYTES, TIFF_MARK, ORIENTATION_TAG = 2**16, 42, 274
 LUMA = (0.299, 0.587, 0.114)
 
 
@@ -20,6 +21,7 @@ def pixels_of_files(files: tf.Tensor, frame: Frame) -> tf.Tensor:
     def one(content: tf.Tensor) -> tf.Tensor:
         jpeg, png = partial(_jpeg, content, frame), partial(_png, content, frame)
         image = tf.ensure_shape(tf.cond(tf.io.is_jpeg(content), jpeg, png), [None, None, 3])
+        image = _upright(image, _orientation(content))
         if frame.channels == 1:
             image = to_grey(image)
         return tf.cast(tf.reshape(_fit(image, frame), frame.shape), tf.uint8)
@@ -51,6 +53,33 @@ def _png(content: tf.Tensor, frame: Frame) -> tf.Tensor:
     colour = tf.clip_by_value((values[..., :3] - black) * (255 / (white - black)), 0, 255)
     opacity = values[..., 3:] / 65535
     return tf.round(colour * opacity + 255 * (1 - opacity))
+
+
+def _orientation(content: tf.Tensor) -> tf.Tensor:
+    """EXIF's number for it, which is 1 for an upright image."""
+    marker = tf.where(tf.io.is_jpeg(content), b"Exif\0\0", b"eXIf")
+    exif = tf.strings.split(content, marker, maxsplit=1)[-1]
+    data = tf.cast(tf.io.decode_raw(exif, tf.uint8, fixed_length=MAX_EXIF_BYTES), tf.int32)
+    is_big_endian = data[0] == ord("M")
+
+    def number_at(place: tf.Tensor | int) -> tf.Tensor:
+        first, second = (tf.gather(data, (place + n) % MAX_EXIF_BYTES) for n in (0, 1))
+        return tf.where(is_big_endian, 256 * first + second, first + 256 * second)
+
+    directory = number_at(tf.where(is_big_endian, 6, 4))
+    count = tf.where(number_at(2) == TIFF_MARK, number_at(directory), 0)
+    entries = directory + 2 + 12 * tf.range(count)  # a tag, its type, a count and the value
+    found = tf.where(number_at(entries) == ORIENTATION_TAG, number_at(entries + 8), 1)
+    return tf.maximum(tf.reduce_max(found), 1)
+
+
+def _upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    def is_one_of(*numbers: int) -> tf.Tensor:
+        return tf.reduce_any(orientation == numbers)
+
+    level = tf.cond(is_one_of(5, 6, 7, 8), lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
+    backwards = tf.where([is_one_of(3, 4, 7, 8), is_one_of(2, 3, 6, 7)])[:, 0]
+    return tf.ensure_shape(tf.reverse(level, backwards), [None, None, 3])
 
 
 def _fit(image: tf.Tensor, frame: Frame) -> tf.Tensor:

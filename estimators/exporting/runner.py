@@ -27,10 +27,12 @@ Network = Callable[[np.ndarray], np.ndarray]
 class Model:
     def __init__(self, path: str | Path | None = None, threads: int | None = None) -> None:
         path = Path(path) if path else Path(__file__).parent / EXPORT
-        with_threads = _load_tflite if zipfile.is_zipfile(path) else _load_onnx
-        self.network, about = (
-            _load_saved_model(path) if path.is_dir() else with_threads(path, threads)
-        )
+        if path.is_dir():
+            self.network, about = _load_saved_model(path)
+        elif zipfile.is_zipfile(path):  # a TFLite file ends in an archive of its metadata
+            self.network, about = _load_tflite(path, threads)
+        else:
+            self.network, about = _load_onnx(path, threads)
         self.classes, self.multi_label = about["classes"], about["multi_label"]
         height, width, channels = about["input_shape"]
         scales = tuple(Scale(**scale) for scale in about["scales"])
@@ -69,9 +71,8 @@ def _load_onnx(path: Path, threads: int | None) -> tuple[Network, dict[str, Any]
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
-    options.add_session_config_entry(
-        "session.force_spinning_stop", "1"
-    )  # the decoders need the cores
+    # Between batches, the decoders need the cores.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
     texts = session.get_modelmeta().custom_metadata_map
     about = {key: json.loads(text) for key, text in texts.items() if "." not in key}
@@ -106,9 +107,11 @@ def _load_saved_model(path: Path) -> tuple[Network, dict[str, Any]]:
 
     model = tf.saved_model.load(str(path))
     about = json.loads((path / "assets.extra" / "metadata.json").read_bytes())
-    return lambda images: model.signatures["serving_default"](tf.constant(images))[
-        "probabilities"
-    ].numpy(), about
+
+    def network(images: np.ndarray) -> np.ndarray:
+        return model.signatures["serving_default"](tf.constant(images))["probabilities"].numpy()
+
+    return network, about
 
 
 def main(paths: list[str]) -> int:

@@ -72,7 +72,8 @@ def test_views_crops_resizing_and_lrn_survive_export(cli, model):
     recipe = {"cifarnet": "classic", "resnet18": "scratch"}.get(model, "fast")
     options = {"model": model, "recipe": recipe, "mirror": True, "train_steps": 1}
     estimators.train(dataset="images", data_dir="data", model_dir="run", **options)
-    for kind in ["onnx"] if model == "alexnet" else formats.WRITERS:  # its weights are many
+    few = {"alexnet": ["onnx"], "resnet18": ["tflite", "onnx"]}  # their weights are many
+    for kind in few.get(model, formats.WRITERS):
         assert "within" in cli("export", "--model_dir=run", f"--format={kind}").err
 
 
@@ -161,6 +162,11 @@ def test_files_decoded_in_the_graph_get_the_pixels_that_predict_gives(fit):
     image.save("clear.png")
     Image.fromarray(np.array(image.convert("L")).astype(np.uint16) * 16).save("deep.png")
     names = ["large.jpg", "small.jpg", "clear.png", "deep.png"]
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[271], exif[274], exif.endian = "a camera", orientation, "<>"[orientation % 2]
+        names.append(f"turned-{orientation}.{'png' if orientation == 3 else 'jpg'}")
+        photograph(2).resize((90, 60)).save(names[-1], exif=exif)
     in_graph = tf.function(lambda files: pixels_of_files(files, frame), autograph=False)
     pixels = in_graph(tf.constant([Path(name).read_bytes() for name in names])).numpy()
     for name, own in zip(names, pixels):
