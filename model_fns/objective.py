@@ -186,6 +186,16 @@ class Objective(msgspec.Struct, frozen=True, tag_field="kind", tag="one_label"):
         """The logit that each class has to pass, as held-out images suggest."""
         return np.zeros(logits.shape[1])
 
+    def best_offsets(
+        self, logits: np.ndarray, labels: np.ndarray, wanted_recall: tuple[int, float] | None
+    ) -> np.ndarray:
+        """From held-out images: to the best thresholds, and then on to a class's wanted recall."""
+        offsets = 0 - self.thresholds(logits, labels)
+        if wanted_recall and wanted_recall[1]:
+            more = self.offset_for_recall(logits + offsets, labels, *wanted_recall)
+            offsets[wanted_recall[0]] += more
+        return offsets.round(4)
+
     def gives(self, logits: np.ndarray, label: int) -> np.ndarray:
         """Marks the images that get this class."""
         return logits.argmax(1) == label

@@ -79,7 +79,9 @@ def score_with(scorer: Scorer, run: Run, dataset: Dataset) -> Scores:
         folds = load_folds(run.folder, settings.folds)
         positions = np.flatnonzero(np.isin(dataset.entries, folds.entries))
         remaining = folds.logits[np.isin(folds.entries, dataset.entries)]
-        batches = iter([objective.calibrated(remaining, 1.0)])
+        fold_of = run.record(lambda: dataset).folds[dataset.entries[positions]]
+        labels = dataset.images.labels[positions]
+        batches = iter([_decided_by_the_other_folds(settings, remaining, labels, fold_of)])
     else:
         positions = np.flatnonzero(dataset.parts == Part.TEST)
         batches = scorer.logits(dataset.images.subset(positions))
@@ -99,6 +101,16 @@ def score_with(scorer: Scorer, run: Run, dataset: Dataset) -> Scores:
         say(line)
     summary["notes"] = [*(settings.notes if own_data else ()), *dataset.notes, *of_the_score]
     return Scores(summary, split, positions, verdicts, probabilities)
+
+
+def _decided_by_the_other_folds(
+    settings: Settings, logits: np.ndarray, labels: np.ndarray, fold_of: np.ndarray
+) -> np.ndarray:
+    """The model's own thresholds were set on all these images, and would flatter it."""
+    decided, wanted = logits.copy(), settings.wanted_recall()
+    for own in (fold_of == fold for fold in np.unique(fold_of)):
+        decided[own] += settings.objective.best_offsets(logits[~own], labels[~own], wanted)
+    return decided
 
 
 def _judged(

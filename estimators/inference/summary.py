@@ -46,7 +46,7 @@ def headline(summary: Summary) -> str:
     weakest = min(tested, key=lambda row: row["recall"])
     lowest = (
         f"the lowest recall is {share_of(weakest['recall'], weakest['examples'])}, for "
-        f"'{weakest['name']}' ({weakest['examples']:,} images)"
+        f"'{weakest['name']}' ({weakest['examples']:,} tested)"
     )
     if several:
         lines.append(

@@ -26,13 +26,10 @@ def settle_decision(plan: Plan) -> Run:
     notes = tuple(note for note in settings.notes if not note.startswith(SHORTFALL_NOTE))
     plain = replace(settings, objective=settings.objective.with_offsets(()), notes=notes)
     logits, labels = _held_out(replace(plan, run=Run(run.folder, plain)))
-    offsets = 0 - plain.objective.thresholds(logits, labels)
+    offsets = plain.objective.best_offsets(logits, labels, wanted)
     if wanted and wanted[1]:
-        more, shortfall = _for_recall(plain, logits + offsets, labels, *wanted)
-        offsets, notes = offsets + more, notes + shortfall
-    objective = plain.objective.with_offsets(
-        tuple(offsets.round(4).tolist()) if offsets.any() else ()
-    )
+        notes += _tell_the_cost(plain, logits, labels, offsets, *wanted)
+    objective = plain.objective.with_offsets(tuple(offsets.tolist()) if offsets.any() else ())
     moved = Run(run.folder, replace(plain, objective=objective, notes=notes))
     if moved != run:
         with exclusive(run.folder):
@@ -40,29 +37,33 @@ def settle_decision(plan: Plan) -> Run:
     return moved
 
 
-def _for_recall(
-    settings: Settings, logits: np.ndarray, labels: np.ndarray, label: int, recall: float
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The offsets, and a note if there are too few images to be sure of them."""
+def _tell_the_cost(
+    settings: Settings,
+    logits: np.ndarray,
+    labels: np.ndarray,
+    offsets: np.ndarray,
+    label: int,
+    recall: float,
+) -> tuple[str, ...]:
+    """Returns a note, if there are too few images to be sure of the recall."""
     objective, name = settings.objective, settings.classes[label]
-    is_own = has_class(labels, label)
-    offsets = np.zeros(len(settings.classes))
-    offsets[label] = round(objective.offset_for_recall(logits, labels, label, recall), 4)
-    before, after = (objective.gives(logits + o, label) for o in (0, offsets))
+    is_own, usual = has_class(labels, label), objective.best_offsets(logits, labels, None)
+    before, after = (objective.gives(logits + own, label) for own in (usual, offsets))
+    factor = np.exp(offsets[label] - usual[label])
     say(
         f"For a recall of {recall:.0%}, the odds of '{name}' are multiplied by "
-        f"{np.exp(offsets[label]):.3g}. On held-out images that finds {after[is_own].sum():,} of "
+        f"{factor:.3g}. On held-out images that finds {after[is_own].sum():,} of "
         f"{is_own.sum():,} instead of {before[is_own].sum():,}, with false alarms on "
         f"{after[~is_own].mean():.1%} of the others instead of {before[~is_own].mean():.1%}."
     )
     if (assured := is_own.sum() / (is_own.sum() + 1)) >= recall:
-        return offsets, ()
+        return ()
     note = (
         f"{SHORTFALL_NOTE} {is_own.sum()} held-out image(s) of '{name}', which assure a recall "
         f"of {assured:.0%}. A run with --folds holds out every image."
     )
     say(note)
-    return offsets, (note,)
+    return (note,)
 
 
 def _held_out(plan: Plan) -> tuple[np.ndarray, np.ndarray]:

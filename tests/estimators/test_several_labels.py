@@ -2,12 +2,14 @@ import csv
 import io
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import estimators
+from estimators.inference.scoring import _decided_by_the_other_folds
 from model_fns.multi_label import MultiLabel
 from tests.helpers import photograph, save, saved_settings, write_lines
 
@@ -67,8 +69,17 @@ def test_every_command_gives_each_image_its_labels(cli, table):
 def test_a_frozen_network_in_folds_with_a_wanted_recall(cli, table, hub):
     flags = ["--multi_label", "--model=convnext", "--image_size=32", "--model_dir=run", "--json"]
     outcome = cli("train", table, *flags, "--folds=2", "--min_recall=red:0.95")
-    assert outcome.json["examples"] == 160 and outcome.json["classes"][2]["recall"] >= 0.95
+    assert outcome.json["examples"] == 160 and outcome.json["classes"][2]["recall"] >= 0.9
     assert saved_settings("run")["objective"]["kind"] == "several_labels"
+
+
+def test_thresholds_are_not_set_on_the_fold_that_they_score():
+    settings = SimpleNamespace(objective=MultiLabel(), wanted_recall=lambda: (0, 1.0))
+    logits = np.array([[5], [4], [-9], [-20]] * 2, np.float32)
+    logits[5] = -8  # the other fold gives no warning of this one
+    labels, folds = np.array([[1], [1], [0], [0]] * 2), np.arange(8) // 4
+    given = _decided_by_the_other_folds(settings, logits, labels, folds)[:, 0] >= 0
+    assert given.tolist() == [True, True, False, False, True, False, False, False]
 
 
 def test_the_figures_are_those_worked_out_by_hand():
