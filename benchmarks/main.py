@@ -51,6 +51,7 @@ def sections_on_tasks(options):
         "photos": lambda: photos.race(tasks, rounds, [], resnet, epochs=4),
         "photos-best": lambda: photos.race(tasks, rounds, ["--recipe=best"], convnext, epochs=2),
         "mobilenet": lambda: photos.race(tasks, rounds, ["--model=mobilenet"], None, epochs=0),
+        "fastnet": lambda: photos.race(tasks, rounds, ["--model=fastnet"], None, epochs=0),
         "limits": lambda: photos.limits(tasks, rounds),
         "retraining": lambda: photos.retraining(tasks),
         "several-labels": lambda: photos.several_labels(folder, rounds),
@@ -95,7 +96,7 @@ def main():
     parser.add_argument("--cifar", help="CIFAR-10's .bin files; default: download, and no twin")
     parser.add_argument("--fashion", help="Fashion-MNIST's folder; default: download it")
     parser.add_argument("--tasks", type=Path, help="a folder of tasks, each with train/ and test/")
-    parser.add_argument("--only", nargs="*", default=(), help="the tasks, or for steps the models")
+    parser.add_argument("--only", nargs="*", default=(), help="which tasks, models or sizes")
     parser.add_argument("--no_twin", action="store_true", help="for the sections on tasks")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="for the plot")
     options = parser.parse_args()
@@ -105,11 +106,10 @@ def main():
         "steps": lambda: training.images_a_second(rounds, cifar, options.only),
         "avx2": lambda: training.images_a_second(rounds, cifar, options.only, **AVX2),
         "fixed": lambda: training.fixed_cost(rounds),
-        "sizes": sizes.run,
+        "sizes": lambda: sizes.run(options.only),
         "serve": lambda: serving.run(rounds),
         "workers": lambda: scaling.run(rounds, cifar),
         "released": released.run,
-        "memory": sizes.memory,
         "listing": sizes.listing,
     }
     on_tasks = sections_on_tasks(options)

@@ -10,17 +10,31 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub.constants import HF_HUB_CACHE
-from PIL import Image
+from PIL import Image, ImageChops
 
-from benchmarks import photos
-from benchmarks.measure import PRODUCT, Result, heading, row, timed
+from benchmarks.measure import PRODUCT, heading, row, timed
 from benchmarks.serving import server
 from input_fns.layouts.discover import list_images
 
+LARGE_SIDE, GRAIN = 1000, 24
 PYTHON_CALLS = """
-import sys, estimators
-run, folder = sys.argv[1:]
-estimators.train(model_dir=run), estimators.evaluate(run), estimators.predict(run, folder)
+import json, pathlib, sys, time
+import pandas, estimators
+
+run, data, one_class = sys.argv[1:]
+files = sorted(pathlib.Path(data).glob("*/*"))
+table = pandas.DataFrame({"path": files, "label": [file.parent.name for file in files]})
+model, seconds = json.loads(pathlib.Path(run, "run.json").read_text())["model"], {}
+for name, call in {
+    "train(DataFrame), cached": lambda: estimators.train(table, model=model, model_dir=run + "-2"),
+    "evaluate": lambda: estimators.evaluate(run),
+    "predict, one class": lambda: estimators.predict(run, one_class),
+    "embeddings, one class": lambda: estimators.embeddings(run, one_class),
+}.items():
+    began = time.perf_counter()
+    call()
+    seconds[name] = time.perf_counter() - began
+print(json.dumps(seconds))
 """
 
 
@@ -39,79 +53,86 @@ class Case:
         """A class is a pattern of blobs, which each image shows shifted and under other blobs."""
         random, suffix = np.random.default_rng(0), "jpg" if self.side > 64 else "png"
         patterns = random.standard_normal((self.classes, 8, 8, self.channels))
+        if self.side > LARGE_SIDE:
+            grain = Image.fromarray(random.integers(0, GRAIN, (self.side, self.side, 3), np.uint8))
         for number in range(self.images):
             label = number % self.classes
             blobs = np.roll(patterns[label], random.integers(-1, 2, 2), (0, 1))
             blobs = 128 + 35 * (blobs + random.standard_normal(blobs.shape))
             image = Image.fromarray(blobs.clip(0, 255).astype(np.uint8).squeeze())
             (folder := root / f"class{label}").mkdir(parents=True, exist_ok=True)
-            image.resize((self.side, self.side)).save(folder / f"{number}.{suffix}")
+            image = image.resize((self.side, self.side))
+            if self.side > LARGE_SIDE:  # a camera's files are large for their grain
+                image = ImageChops.add(image, grain, offset=-GRAIN // 2)
+            image.save(folder / f"{number}.{suffix}")
 
 
-CASES = [
-    Case(20, 3, 16, 1),
-    Case(20, 3, 224, 3),
-    Case(2450, 100, 224, 3),
-    Case(600_000, 100, 16, 1),
-]
+CASES = {
+    "small": Case(20, 3, 224, 3),
+    "12-megapixel": Case(200, 4, 3464, 3),
+    "photographs": Case(10_000, 20, 256, 3),
+    "classes": Case(4000, 1000, 96, 3),
+    "thumbnails": Case(600_000, 100, 16, 1),
+}
+
+
+def commands_on(data, run):
+    at, one_class = f"--model_dir={run}", data / "class0"
+    return {
+        "train": ["train", data, at],
+        "train, finished": [at],
+        "evaluate": ["evaluate", at],
+        "report": ["report", at],
+        "audit": ["audit", data, f"--output={run}.html"],
+        "compare": ["compare", run, run],
+        "predict, one file": ["predict", at, next(one_class.iterdir())],
+        "predict, one class": ["predict", at, one_class],
+        "The same, sorted, with heat maps": [
+            *("predict", at, one_class),
+            *(f"--sort_into={run}-sorted", f"--explain={run}-maps"),
+        ],
+        "export, SavedModel": ["export", at],
+        "export, TFLite": ["export", at, "--format=tflite"],
+        "export, ONNX": ["export", at, "--format=onnx"],
+        "sweep, two trials": ["sweep", data, f"{at}-sweep", "--trials=2", "--train_steps=20"],
+    }
 
 
 def measure(case, scratch):
     data, run = scratch / "data", scratch / "run"
     case.write(data)
     environment = {"XDG_CACHE_HOME": str(scratch / "cache"), "HF_HUB_CACHE": HF_HUB_CACHE}
-    own, at = ["--dataset=images", f"--data_dir={data}"], f"--model_dir={run}"
-    commands = {
-        "train": [*own, at],
-        "train, finished": [at],
-        "evaluate": ["evaluate", at],
-        "predict one file": ["predict", at, next(data.glob("*/*"))],
-        "predict one class": ["predict", at, data / "class0"],
-        "report": ["report", at],
-        **{
-            f"export {kind}": ["export", at, f"--format={kind}"]
-            for kind in ("saved_model", "tflite", "onnx")
-        },
-        "sweep, 2 trials of 20 steps": [
-            "sweep",
-            *own,
-            f"{at}-sweep",
-            "--trials=2",
-            "--train_steps=20",
-        ],
-    }
-    results = {name: timed([*PRODUCT, *words], **environment) for name, words in commands.items()}
-    calls = [sys.executable, "-c", PYTHON_CALLS, run, data / "class0"]
-    results["Python: finished train, evaluate, predict one class"] = timed(calls, **environment)
+    cells = {}
+
+    def note(name, seconds, megabytes):
+        cells[name] = f"{seconds:.1f} s, {megabytes / 1024:.1f} GB"
+        print(f"({case}: {name}, {cells[name]})", file=sys.stderr)
+
+    for name, words in commands_on(data, run).items():
+        if words[0] == "sweep":
+            words.append(f"--model={cells['Model']}")
+        result = timed([*PRODUCT, *words], **environment)
+        cells["Model"] = json.loads((run / "run.json").read_text())["model"]
+        note(name, result.seconds, result.megabytes)
     began = time.perf_counter()
-    with server([*PRODUCT, "serve", at, "--port"]) as (url, process):
+    with server([*PRODUCT, "serve", f"--model_dir={run}", "--port"]) as (url, process):
         urllib.request.urlopen(f"{url}/health").close()
         seconds, megabytes = time.perf_counter() - began, process.memory_info().rss / 2**20
-    results["serve, until it answers"] = Result(seconds, megabytes, {})
-    model = json.loads((run / "run.json").read_text())["model"]
-    cells = {name: f"{r.seconds:.1f} s, {r.megabytes:,.0f} MB" for name, r in results.items()}
-    cells = {"Model chosen": model} | cells
-    print(f"({case}: {cells})", file=sys.stderr)
+    note("serve, until it answers", seconds, megabytes)
+    calls = timed([sys.executable, "-c", PYTHON_CALLS, run, data, data / "class0"], **environment)
+    for name, seconds in calls.printed.items():
+        note(f"Python: {name}", seconds, calls.megabytes)
     return cells
 
 
-def run():
-    columns = []
-    for case in CASES:
+def run(only):
+    cases, columns = [CASES[name] for name in only or CASES], []
+    for case in cases:
         with tempfile.TemporaryDirectory() as scratch:
             columns.append(measure(case, Path(scratch)))
-    heading("Every command, small and large", "", *map(str, CASES))
+    heading("Every command, small and large", "", *map(str, cases))
     for name in columns[0]:
         row(name, *[column[name] for column in columns])
-
-
-def memory():
-    case = Case(10_000, 20, 256, 3)
-    with tempfile.TemporaryDirectory() as scratch:
-        case.write(data := Path(scratch, "data"))
-        result = photos.ours(data, 0)
-    heading("The default on many photographs", "Data", "Chosen", "Seconds", "Peak MB")
-    row(case, result.printed["chosen"], f"{result.seconds:.0f}", f"{result.megabytes:,.0f}")
 
 
 def listing():

@@ -22,7 +22,7 @@ from estimators.run.directory import Run
 BRIEF = ["--train_steps=60", "--checkpoint_steps=10"]
 OWN = ["--dataset=images", "--data_dir={photos}"]
 CASES = {
-    "lenet": ["--model=lenet", *BRIEF],  # dropout and Adam
+    "lenet": ["--model=lenet", "--train_steps=240", "--checkpoint_steps=40"],  # dropout and Adam
     "fastnet": ["--recipe=best", "--batch_size=64", *BRIEF],  # towers, batch norm and Muon
     "small-first": ["--model=tests.staged_model", *BRIEF],  # as on CIFAR-10
     "own-fastnet": [*OWN, "--model=fastnet", *BRIEF],

@@ -30,6 +30,8 @@ from model_fns.spec import build_model_fn
 
 LAYER = re.compile(r"([CWRFHGAD])(\d*)x?(\d*)(s?)(v?)( P)?")
 FEW_IMAGES = 5000
+# After `A`, small features under a large head let `UnitMuon` train it at the biases' rate.
+POOL_DIVISOR, POOL_HEAD_GAIN = 80, 25
 GARMENT_LAYOUT = "W3x32v P C3x64 P C3x128 C3x128 P D128"
 
 
@@ -48,10 +50,10 @@ def network(layers: Layers, images: tf.Tensor) -> tf.Tensor:
             x = tf.nn.relu(layers.convolve(x, whitening_filters(x.shape[-1]), padding="VALID"))
         elif kind == "G":  # scaled down, since a maximum makes for large logits
             x = tf.nn.max_pool2d(x, x.shape[1:3], 1, "VALID") * 0.125
-        elif kind == "A":  # scaled so that one rate suits the head and the biases
+        elif kind == "A":
             x = tf.cast(x, tf.float32)
-            x = (0.5 * tf.reduce_max(x, [1, 2]) + tf.reduce_mean(x, [1, 2])) / 80
-            head_gain = 25
+            x = (0.5 * tf.reduce_max(x, [1, 2]) + tf.reduce_mean(x, [1, 2])) / POOL_DIVISOR
+            head_gain = POOL_HEAD_GAIN
         elif kind == "D":
             x = layers.dense(x, int(size))
         else:

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -13,9 +14,11 @@ from estimators.main import main
 from tests import made_up_weights
 from tests.helpers import load, small_mnist, write_classes
 
-# Before the hub's client loads. Nothing else is set here, so the product must set itself up.
+# Before the hub's client loads. No other variable is set, so the product must set itself up.
 os.environ["HF_HUB_OFFLINE"] = os.environ["SE_OFFLINE"] = "1"
 os.environ.pop("TF_CONFIG", None)
+
+gc.set_threshold(500_000, 10, 10)  # as the command does; graphs are slow to look through
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

@@ -34,7 +34,8 @@ class Explainer:
 
     def heat(self, images: np.ndarray, labels: list[int]) -> np.ndarray:
         """For each image and a class of it, a map from 0 to 1 of the image's size."""
-        directions = np.eye(len(self._settings.classes), dtype=np.float32)[labels]
+        directions = np.zeros((len(labels), len(self._settings.classes)), np.float32)
+        directions[np.arange(len(labels)), labels] = 1
         if not self._settings.objective.multi_label:  # what speaks for every class speaks for none
             directions -= 1 / directions.shape[1]
         heat, size = np.zeros(images.shape[:3], np.float32), self._network.batch_size

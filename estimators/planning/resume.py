@@ -63,9 +63,11 @@ def refuse_conflicts(run: Run, options: Options) -> None:
 
 
 def _leaves_bfloat16(saved: Settings, options: Options) -> bool:
-    """The run has moved to a processor that lacks bfloat16, or is slow at it and asked not to."""
-    asked = options.get("precision") == "float32" and not machine.has_native_bfloat16()
-    return saved.precision == "bfloat16" and (asked or not machine.can_compute_bfloat16())
+    """The run has moved to a processor that lacks bfloat16, or that only emulates it, slowly."""
+    if saved.precision != "bfloat16" or machine.has_native_bfloat16():
+        return False
+    insists = options.get("precision", saved.flags.get("precision")) == "bfloat16"
+    return not (insists and machine.can_compute_bfloat16())
 
 
 def _reconcile(run: Run, options: Options) -> Settings:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from estimators.training.internals import prepared_step
 
 STEPS_A_PASS = 100
+STEPS_THAT_PAY = 200  # for preparing the graph a second time
 
 
 class MoreSteps(tf.estimator.SessionRunHook):

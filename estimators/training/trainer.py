@@ -22,7 +22,7 @@ from estimators.training.control import ControlHook
 from estimators.training.cross_validation import cross_validate
 from estimators.training.estimator import train_and_evaluate
 from estimators.training.events import Events
-from estimators.training.more_steps import MoreSteps
+from estimators.training.more_steps import STEPS_THAT_PAY, MoreSteps
 from estimators.training.progress import ProgressHook, introduce
 from estimators.training.signals import StopRequest, stop_on_signals
 from estimators.training.start import make_start
@@ -117,7 +117,8 @@ def _lead(plan: Plan, start: Start | None, cluster: Cluster, should_prune: Prune
                 validation.validate(step)
             if step < settings.recipe.steps and not validation.wants_to_stop:
                 hooks: list[Any] = [progress, control]
-                if not cluster.others:  # workers feed each step their reasons to stop
+                is_long = settings.recipe.steps - step >= STEPS_THAT_PAY
+                if is_long and not cluster.others:  # workers feed each step their reasons to stop
                     hooks.append(MoreSteps([progress, control]))
                 train_and_evaluate(
                     settings,

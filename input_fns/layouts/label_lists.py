@@ -13,6 +13,7 @@ NEVER_IN_NAMES = (";", "|", "；")
 OFTEN_IN_NAMES = (",", "、", "，", "+", "&", " and ", " ")
 USUALLY_IN_NAMES = ("_", "-", "/")
 SEPARATORS = (*NEVER_IN_NAMES, *OFTEN_IN_NAMES, *USUALLY_IN_NAMES)
+LIST_MARKS = re.compile("[;|；,、，]")
 MAX_LITERAL = 20_000  # characters
 FLAGS = re.compile(r"\[?[01](\.0?)?([ ,;|\x1f]+[01](\.0?)?)+ ?\]?")
 
@@ -34,7 +35,7 @@ def split_lists(listing: Listing, hints: Hints) -> dict[str, str]:
     if hints.classes:
         return _into_classes(cells, hints.classes) if hints.model_is_multi_label else {}
     separator = None if hints.multi_label is False else _separator(cells, listing, hints)
-    return {cell: joined(_parts(cell, separator)) for cell in cells} if separator else {}
+    return _split_all(cells, separator) if separator else {}
 
 
 def _separator(cells: set[str], listing: Listing, hints: Hints) -> str | None:
@@ -87,8 +88,22 @@ def _into_classes(cells: set[str], classes: Collection[str]) -> dict[str, str]:
     def fitting(separator: str) -> int:
         return sum(known.issuperset(_parts(cell.casefold(), separator)) for cell in cells)
 
-    separator = max(SEPARATORS, key=fitting)
-    return {cell: joined(_parts(cell, separator)) for cell in cells}
+    return _split_all(cells, max(SEPARATORS, key=fitting), classes)
+
+
+def _split_all(cells: set[str], separator: str, classes: Collection[str] = ()) -> dict[str, str]:
+    """In a table that was typed, a few lists may have another mark between the same labels."""
+    lists = {cell: _parts(cell, separator) for cell in cells}
+    known = set(classes) or {part for parts in lists.values() for part in parts}
+
+    def further(part: str) -> list[str]:
+        pieces = _parts(LIST_MARKS.sub(";", part), ";")
+        return pieces if known.issuperset(pieces) and part not in classes else [part]
+
+    return {
+        cell: joined(piece for part in parts for piece in further(part))
+        for cell, parts in lists.items()
+    }
 
 
 def _rows_of_flags(cells: set[str]) -> dict[str, str]:

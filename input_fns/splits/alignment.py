@@ -10,9 +10,7 @@ import numpy as np
 
 SIDE = 24
 _AXIS = (np.arange(SIDE, dtype=np.float32) + 0.5) * (2 / SIDE) - 1
-POINTS = np.stack([*np.meshgrid(_AXIS, _AXIS), np.ones((SIDE, SIDE), np.float32)], -1).reshape(
-    -1, 3
-)
+POINTS = np.array([(x, y, 1) for y in _AXIS for x in _AXIS], np.float32)
 BLURS, ROUNDS_A_BLUR = (2.5, 1.3), 3  # coarse first, to reach further
 MARGIN = 0.1  # is left out, as crops and turns spoil it
 

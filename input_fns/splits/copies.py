@@ -20,8 +20,7 @@ RIGID_POSES = 8  # the first so many: quarter turns and mirrors, with no zoom
 LIKELY = 0.6  # a candidate's coarse gap, as a share of the usual one in its class
 MAX_MISMATCH = 0.4  # in a class whose images have nothing in common
 USUAL_PAIRS, ROUNDS = 24, 4
-# Larger sets get a narrower search, so that its time grows with the set and no faster.
-THOROUGH_UP_TO, THOROUGH_BLOCK, QUICK_BLOCK = 30_000, 1024, 256
+THOROUGH_BLOCK, QUICK_BLOCK = 1024, 256  # so that the time grows with the set, and no faster
 
 
 def join_copies(
@@ -29,9 +28,9 @@ def join_copies(
     labels: np.ndarray,
     among: np.ndarray,  # the positions to look at
     groups: Groups,
+    thorough: bool,  # else crops and tilts are not looked for
     advance: Callable[[int], None],
 ) -> None:
-    thorough = len(among) <= THOROUGH_UP_TO
     by_class = among[np.argsort(labels[among], kind="stable")]
     for rows in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
         if len(rows) > 1:

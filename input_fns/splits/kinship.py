@@ -15,6 +15,8 @@ from input_fns.splits.scenes import join_scenes, palettes
 from input_fns.splits.seen import Seen
 
 BYTES_A_BATCH = 2**21
+# For more images, and smaller ones, a thorough search would take as long as training.
+THOROUGH_UP_TO, SMALL_SIDE = 30_000, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,8 @@ def find_kinship(dataset: Dataset, seen: Seen) -> Kinship:
     among = np.concatenate([distinct, count + np.flatnonzero(labels[count:] != UNKNOWN_CLASS)])
     with progress("Looking for copies", len(among)) as advance:
         everything = np.concatenate([small, seen.thumbnails]) if seen.thumbnails.size else small
-        join_copies(everything, labels, among, groups, advance)
+        thorough = len(among) <= THOROUGH_UP_TO or max(dataset.frame.shape) > SMALL_SIDE
+        join_copies(everything, labels, among, groups, thorough, advance)
     leaders = groups.leaders()
     known = np.concatenate([leaders[:count][seen.among(dataset)], leaders[count:]])
     was_seen = np.isin(leaders[:count], known)

@@ -8,7 +8,7 @@ from input_fns.data import Dataset
 from input_fns.labels import texts_of
 from input_fns.splits.alignment import SIDE
 
-MAX_THUMBNAILS = 50_000  # of a larger set, only the same files and pixels are recognised
+MAX_THUMBNAILS = 250_000  # of a larger set, only the same files and pixels are recognised
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,7 +117,7 @@ def _from_planes(rows: np.ndarray) -> np.ndarray:
 
 def _check_counts(paths: list[Path], counts: list[int], published: list[int]) -> None:
     """Catches a file that was cut at a record's end, yet lets an evenly smaller set pass."""
-    if not any(map(int.__eq__, counts, published)):
+    if all(count != full for count, full in zip(counts, published, strict=True)):
         published = [max(counts[:-1])] * (len(counts) - 1) + counts[-1:]
     for path, count, expected in zip(paths, counts, published, strict=True):
         if count != expected:

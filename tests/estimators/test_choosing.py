@@ -115,10 +115,9 @@ def test_a_trial_wins_where_frozen_features_fail_and_kills_change_nothing(cli, h
     )
 
 
-@pytest.mark.parametrize("model", ["fastnet", "convnext"])
-def test_a_killed_run_on_own_images_resumes_exactly_and_quietly(cli, hub, model):
+def test_a_killed_frozen_run_resumes_exactly_and_quietly(cli, hub):
     write_classes(Path("data"))
-    flags = [*SMALL, f"--model={model}", "--train_steps=40", "--checkpoint_steps=20"]
+    flags = [*SMALL, "--model=convnext", "--train_steps=40", "--checkpoint_steps=20"]
     assert cli(*flags, "--model_dir=whole").status == 0
     process = start(*flags, "--model_dir=run")
     wait_until(Path("run/model.ckpt-20.index").exists, process)

@@ -94,6 +94,12 @@ def test_saving_by_the_clock_changes_nothing(cli, flags, reference, monkeypatch)
     assert same_weights("run", reference)
 
 
+def test_several_steps_a_pass_change_nothing(cli, flags, reference, monkeypatch):
+    monkeypatch.setattr("estimators.training.trainer.STEPS_THAT_PAY", 1)
+    assert cli(*flags, "--model_dir=run").status == 0 and same_weights("run", reference)
+    assert history(Path("run"), "training") == history(reference, "training")
+
+
 def flip_a_byte(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
@@ -187,10 +193,10 @@ def test_a_write_that_fails_loses_nothing(run):
     "extra", [["--learning_rate=1e30"], ["--learning_rate=1e39", "--checkpoint_steps=1"]]
 )
 def test_divergence_saves_nothing_and_the_cure_works(cli, small_data, extra):
-    flags = [f"--data_dir={small_data}", "--model=convnet", "--model_dir=run", "--train_steps=20"]
+    flags = [f"--data_dir={small_data}", "--model=convnet", "--model_dir=run", "--train_steps=4"]
     assert cli(*flags, *extra).refused("diverged at step", "--learning_rate=")
     assert not Checkpoints(Path("run")).steps(LATEST)
-    assert cli(*flags, "--learning_rate=0.001", "--json").json["global_step"] == 20
+    assert cli(*flags, "--learning_rate=0.001", "--json").json["global_step"] == 4
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from estimators import machine
+from estimators.planning.planner import make_plan
 from estimators.run.directory import Run
 from estimators.run.history import History, Validated
 from model_fns import resnet18
@@ -94,6 +95,25 @@ def test_precision_follows_the_processor(cli, monkeypatch):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     assert machine.choose_precision("auto") == "float32"
     assert cli("--precision=bfloat16").refused("cannot compute in bfloat16")
+
+
+@pytest.mark.parametrize(
+    ("instructions", "options", "precision"),
+    [
+        ("AVX-512 BF16", {}, "bfloat16"),
+        ("AVX-512", {}, "float32"),
+        ("AVX-512", {"precision": "bfloat16"}, "bfloat16"),
+        ("AVX2", {}, "float32"),
+    ],
+)
+def test_a_moved_run_leaves_bfloat16_where_that_is_slow(
+    copied_run, monkeypatch, instructions, options, precision
+):
+    run = Run.open(copied_run)
+    Run(copied_run, replace(run.settings, precision="bfloat16")).save_settings()
+    monkeypatch.setattr(machine, "instructions", lambda: instructions)
+    plan = make_plan({"model_dir": str(copied_run), "train_steps": 200} | options)
+    assert plan.run.settings.precision == precision
 
 
 def test_own_architecture_works_with_every_command(cli, small_data):

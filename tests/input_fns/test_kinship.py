@@ -9,7 +9,6 @@ from PIL import Image, ImageEnhance
 
 from input_fns.data import Dataset, Split
 from input_fns.pixels.frame import Frame
-from input_fns.splits import copies
 from input_fns.splits.cut import assign_folds, hold_out
 from input_fns.splits.kinship import find_kinship
 from input_fns.splits.seen import Seen
@@ -30,8 +29,8 @@ CHANGES = {
 }
 
 
-def kinship_of(images, labels=None):
-    pixels = np.stack([np.array(image.resize((64, 64))) for image in images])
+def kinship_of(images, labels=None, side=64):
+    pixels = np.stack([np.array(image.resize((side, side))) for image in images])
     split = Split.of(pixels, np.zeros(len(pixels)) if labels is None else labels)
     frame = Frame(*split.row_shape, "whole")
     return find_kinship(
@@ -51,10 +50,17 @@ def test_each_changed_copy_joins_its_original_and_no_other(change):
 
 
 def test_the_narrower_search_of_a_large_set_still_finds_copies(monkeypatch):
-    monkeypatch.setattr(copies, "THOROUGH_UP_TO", 0)
+    monkeypatch.setattr("input_fns.splits.kinship.THOROUGH_UP_TO", 0)
     originals = [photograph(number) for number in range(400)]
     found = kinship_of(originals + [recompressed(CHANGES["mirrored"](i)) for i in originals]).copies
     assert len(set(found[:400])) == 400 and np.mean(found[:400] == found[400:]) > 0.9
+
+
+def test_a_large_set_of_photographs_is_searched_for_crops_too(monkeypatch):
+    monkeypatch.setattr("input_fns.splits.kinship.THOROUGH_UP_TO", 0)
+    originals = [photograph(number) for number in range(40)]
+    found = kinship_of(originals + list(map(CHANGES["exported"], originals)), side=128).copies
+    assert np.mean(found[:40] == found[40:]) >= 0.95
 
 
 def test_many_frames_of_a_few_scenes_make_one_group_each():

@@ -198,6 +198,7 @@ def test_two_plausible_columns_are_both_offered(flat_folder, header):
     [
         ("labels", ["a", "b", "a;b", "c; a"]),
         ("labels", ["a", "b", "b|a", "a|c"]),
+        ("labels", ["a", "b", '"a, b"', "c;a"]),
         ("labels", ["a", "b", "a、b", "a、c"]),
         ("labels", ["[a]", "[b]", '"[a, b]"', '"[a, c]"']),
         ("labels", ["a", "b", "a b", "c a"]),
