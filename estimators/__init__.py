@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
     from estimators.inference.model import Model
 
-__all__ = ["audit", "embeddings", "evaluate", "export", "load", "predict", "report", "train"]
+__all__ = [
+    *("audit", "compare", "embeddings", "evaluate", "export"),
+    *("load", "predict", "report", "train"),
+]
 
 Place = str | os.PathLike[str]
 
@@ -79,6 +82,15 @@ def audit(data: Any, labels: Any = None, **options: Any) -> list[dict[str, Any]]
     from estimators.commands import audit as command
 
     return command.audit(_checked("audit", options, data, labels))
+
+
+def compare(*model_dirs: Place, **options: Any) -> dict[str, Any]:
+    """A score for each run under `runs`, and `notes` on whether they can be compared."""
+    from estimators.commands import compare as command
+
+    if not model_dirs:
+        raise flags.UsageError("compare needs the runs' directories, as in compare(one, other).")
+    return command.compare(list(map(os.fspath, model_dirs)), flags.check("compare", options))
 
 
 def _checked(command: str, options: dict[str, Any], data: Any, labels: Any) -> dict[str, Any]:

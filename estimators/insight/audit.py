@@ -98,10 +98,15 @@ def invitation_to_audit(plan: Plan, scores: Scores) -> str:
     settings, dataset = plan.run.settings, plan.dataset
     if settings.dataset != OWN_IMAGES:
         return ""
-    doubtful = np.sum(~scores.verdicts.hits & (scores.verdicts.losses > np.log(ODDS_TO_MENTION)))
+    judged = [scores.verdicts]
     if plan.start and plan.start.head and plan.start.held_out:
         logits, labels = plan.start.head.held_out_logits, plan.start.held_out.labels
-        doubtful += np.sum(settings.objective.doubts(logits, labels)[1] > np.log(ODDS_TO_MENTION))
+        judged.append(settings.objective.judge(logits, labels))
+    # A model that is unsure of every class casts no doubt on a label.
+    doubtful = sum(
+        np.sum(~one.hits & (one.losses > np.log(ODDS_TO_MENTION)) & (one.confidence > 0.5))
+        for one in judged
+    )
     counts = {
         "doubtful label(s)": doubtful,
         "copies": np.sum(dataset.parts == Part.UNUSED),

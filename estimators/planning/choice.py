@@ -158,7 +158,8 @@ class _Contest:
         if self._affordable(usual, 3 * short, best) < 3 * short:
             return best
         outcome = try_training(usual, short, self._workspace)
-        if outcome.error < PROMISING * best.error:
+        # Where the best is mostly wrong too, even a guess would pass the first test.
+        if outcome.error < PROMISING * best.error and outcome.merit > best.merit / 2:
             plan = self._new.plan(model, self._folder, recipe_name=self._effort)
             steps = self._affordable(plan, plan.run.settings.recipe.steps, best)
             outcome = try_training(plan, steps, self._workspace) if steps > short else outcome
