@@ -42,6 +42,7 @@ def _set_up_tensorflow() -> None:
     if platform.machine() in ("x86_64", "AMD64") and "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     warnings.filterwarnings("ignore", "To make it possible to preserve tf.data options")
+    warnings.filterwarnings("ignore", "IProgress not found")  # the hub's client, in a notebook
     logging.getLogger("tensorflow").addFilter(
         lambda record: not EXPECTED_NOTICES.search(record.getMessage())
     )

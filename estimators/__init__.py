@@ -90,7 +90,7 @@ def compare(*model_dirs: Place, **options: Any) -> dict[str, Any]:
 
     if not model_dirs:
         raise flags.UsageError("compare needs the runs' directories, as in compare(one, other).")
-    return command.compare(list(map(os.fspath, model_dirs)), flags.check("compare", options))
+    return command.compare([str(run) for run in model_dirs], flags.check("compare", options))
 
 
 def _checked(command: str, options: dict[str, Any], data: Any, labels: Any) -> dict[str, Any]:

@@ -41,7 +41,8 @@ def headline(summary: Summary) -> str:
     figures = [f"{name} {with_interval(summary['accuracy'], summary['interval'])}"]
     if "top_5_accuracy" in summary:
         figures.append(f"top-5 {share_of(summary['top_5_accuracy'], summary['examples'])}")
-    lines = [f"{summary['split']} {', '.join(figures)}, loss {summary['loss']:.2g} ({about})"]
+    split = "" if summary["split"] == "all" else f"{summary['split']} "
+    lines = [f"{split}{', '.join(figures)}, loss {summary['loss']:.2g} ({about})"]
     tested = [row for row in summary["classes"] if row["examples"]]
     weakest = min(tested, key=lambda row: row["recall"])
     lowest = (

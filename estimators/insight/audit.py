@@ -40,12 +40,16 @@ def wrong_labels(embedded: Split, settings: Settings) -> list[Finding]:
 
     Wrong labels also mislead that head, so it is fitted again to what each image probably is.
     """
-    objective, given = settings.objective, embedded.labels
-    targets = objective.targets(given, len(settings.classes))
+    objective, given, classes = settings.objective, embedded.labels, len(settings.classes)
+    targets = objective.targets(given, classes)
     for _ in range(ROUNDS if len(embedded) <= MAX_EXAMPLES_TO_VALIDATE else ROUNDS_IN_FOLDS):
         logits = _held_out_logits(embedded, targets, settings)
-        targets = objective.probabilities(logits + objective.evidence_of(given, logits.shape[1]))
+        targets = objective.probabilities(logits + objective.evidence_of(given, classes))
     likelier, doubt = objective.doubts(logits, given)
+    shares = () if objective.multi_label else objective.for_labels(given, classes, None).shares
+    if shares:  # that a class is rare is no reason to doubt it
+        _, in_an_even_mix = objective.doubts(logits - np.log(shares), given)
+        doubt[in_an_even_mix <= np.log(ODDS_TO_LIST)] = -np.inf
     for number in present(given):  # without its one group, a head knows nothing of a class
         if len(np.unique(embedded.groups[members := has_class(given, number)])) == 1:
             doubt[members] = -np.inf

@@ -6,6 +6,7 @@ import json
 import shutil
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import estimators
+from estimators.insight.audit import wrong_labels
 from estimators.insight.heat_maps import Explainer
 from estimators.insight.sorting import folder_names
 from estimators.run.directory import Run
+from input_fns.data import Split
+from model_fns.objective import Objective
+from model_fns.recipe import Recipe
 from tests.helpers import (
     COLOURS,
     as_supplied,
@@ -72,6 +77,16 @@ def test_a_class_that_lies_in_one_group_is_not_called_wrong(hub, rows):
         [(f"data/{path}", name, name) for path, name in rows], columns=["path", "label", "group"]
     )
     assert not [row for row in estimators.audit(frame) if row["finding"] == "wrong_label"]
+
+
+def test_a_class_is_not_doubted_for_being_rare():
+    labels = (np.arange(430) < 30).astype(int)
+    features = np.random.default_rng(0).normal(size=(430, 8)).astype(np.float32)
+    features[:, 0] += 2 * labels
+    rows = np.arange(430)
+    settings = SimpleNamespace(objective=Objective(), classes=("ok", "defect"), recipe=Recipe())
+    found = wrong_labels(Split(features, rows, labels, rows, rows), settings)
+    assert sum(labels[finding.position] for finding in found) <= 7
 
 
 def test_training_invites_an_audit_only_if_there_is_cause(cli, rows):
