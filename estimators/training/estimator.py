@@ -67,6 +67,10 @@ def _estimator(
 ) -> Estimator:
     session_config = machine.session_config(towers)
     session_config.device_count["CPU"] = len(tf.config.list_logical_devices("CPU"))
+    if strategy and settings.precision == "bfloat16":
+        # A server refuses a fused convolution in bfloat16, before oneDNN can take it over.
+        rewrites = session_config.graph_options.rewrite_options
+        rewrites.remapping = rewrites.OFF
     config = tf.estimator.RunConfig(
         model_dir=str(folder),
         tf_random_seed=settings.seed,

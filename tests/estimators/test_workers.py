@@ -20,6 +20,11 @@ from tests.helpers import history, latest_weights, run_python, small_mnist, star
 # cifarnet has neither dropout nor batch norm. The batch does not divide evenly.
 EXACT = {"model": "cifarnet", "precision": "float32", "train_steps": 20, "batch_size": 33}
 EXACT["learning_rate"] = 1e-4
+# With no pool between a convolution and its bias, TensorFlow would fuse them, as in `mobilenet`.
+FUSED_MODEL = """
+from examples.tiny import RECIPES, build_model_fn
+model_fn = build_model_fn(lambda layers, images: layers.head(layers.conv(images, 4, 1)))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -154,7 +159,8 @@ def test_a_killed_worker_ends_the_job_and_any_number_can_resume(workers):
 
 def test_early_stopping_ends_every_worker(workers):
     flags = ["--model_dir=run", "--train_steps=9999", "--checkpoint_steps=5", "--patience=1"]
-    flags += ["--model=examples.tiny", "--learning_rate=1"]
+    Path("fused.py").write_text(FUSED_MODEL)
+    flags += ["--model=fused", "--learning_rate=1"]
     statuses, _, errs = finish(workers(flags, flags, chief="chief"))
     assert statuses == [0, 0] and "Stopped early" in errs[0], errs
     assert latest_weights("run")["global_step"] == history(Path("run"))[-1]["step"]
