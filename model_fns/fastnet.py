@@ -97,8 +97,8 @@ def best(task: Task) -> Recipe:
     if task.examples < FEW_IMAGES:
         return _for_few_photos(task, epochs=15)
     top = "C3x96 C3x320 P C3x320 C3x384 P C3x384 A"
-    recipe = _for_many_photos(task, 96, top, epochs=24)
-    return replace(recipe, shift=task.side // 10, learning_rate=0.8 * recipe.learning_rate)
+    recipe = _for_many_photos(task, 96, top, epochs=22)
+    return replace(recipe, shift=task.side // 10, cutout=task.side * 5 // 16)
 
 
 def _for_many_photos(task: Task, filters: int, top: str, epochs: float) -> Recipe:

@@ -74,6 +74,7 @@ class Recipe:
     oriented_head: bool = False  # so that neither can teach a wrong label; see `views.corrections`
     warp: float = 0.0  # the largest rotation (radians), zoom and shear
     jitter: bool | float = False  # brightness and contrast; 1 is very strong
+    cutout: int = 0  # the side of a random square that is painted over
     small_share: float = 0.0  # of the steps, which come first and see shrunk images
     mirrored_views: bool = True  # with `mirror`, predictions average the image and its mirror
     turned_views: bool = False  # with `turns`, they also average a turned copy of each

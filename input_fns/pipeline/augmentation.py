@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 DRAWS = 8  # for each image
+GREY = 120
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Augmentation:
     turns: bool = False  # upside down too and, if the image is square, by a quarter
     warp: float = 0.0  # the largest rotation (radians), zoom and shear
     jitter: float = 0.0  # at 1, brightness by up to 63 and contrast from 0.2 to 1.8, unclipped
+    cutout: int = 0  # the side of a square that is painted grey, and may reach over the edge
 
     def orientations(self, shape: tuple[int, ...], phases: np.ndarray) -> np.ndarray:
         """For each image, 1 if it is mirrored, plus 2 for each quarter turn after that.
@@ -35,6 +37,8 @@ class Augmentation:
             _mirror(images, orientations % 2 == 1)
         if self.turns:
             _turn(images, orientations // 2)
+        if self.cutout:  # on a warp's draws, as no recipe has both
+            _cut_out(images, self.cutout, draws[:, 4:6])
         if self.jitter:
             images = _jitter(images, self.jitter * (2 * draws[:, 2:4] - 1))
         return images
@@ -81,6 +85,12 @@ def _mirror(images: np.ndarray, chosen: np.ndarray) -> None:
 def _turn(images: np.ndarray, quarters: np.ndarray) -> None:
     for count in np.unique(quarters[quarters > 0]):
         images[quarters == count] = np.rot90(images[quarters == count], count, (1, 2))
+
+
+def _cut_out(images: np.ndarray, side: int, draws: np.ndarray) -> None:
+    corners = (draws * images.shape[1:3]).astype(int) - side // 2
+    for image, (top, left) in zip(images, corners.tolist(), strict=True):
+        image[max(top, 0) : top + side, max(left, 0) : left + side] = GREY
 
 
 def _jitter(images: np.ndarray, amounts: np.ndarray) -> np.ndarray:
