@@ -1,7 +1,9 @@
+import ctypes
 import gc
 import json
 import os
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +21,10 @@ os.environ["HF_HUB_OFFLINE"] = os.environ["SE_OFFLINE"] = "1"
 os.environ.pop("TF_CONFIG", None)
 
 gc.set_threshold(500_000, 10, 10)  # as the command does; graphs are slow to look through
+if sys.platform == "linux":  # glibc keeps freed memory, which saves page faults
+    M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**30)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

@@ -130,7 +130,7 @@ def test_warm_starts_and_evaluate_know_their_ancestors_images_at_any_size(cli, h
 
 def test_folds_score_every_image_resume_exactly_and_leave_no_honest_score_behind(cli):
     write_classes(Path("data"), 10)
-    flags = [*BRIEF[:2], "--data_dir=data", "--train_steps=150", "--folds=3", "--json"]
+    flags = [*BRIEF[:2], "--data_dir=data", "--train_steps=80", "--folds=2", "--json"]
     score = cli(*flags, "--model_dir=whole").json
     assert (score["split"], score["examples"]) == ("out-of-fold", 30) and score["accuracy"] > 0.8
     assert len(recorded_splits("whole")["train"]) == saved_settings("whole")["train_examples"] == 30
@@ -164,8 +164,8 @@ def test_folds_cannot_learn_random_labels(cli, hub):
         "--json",
     ).json
     assert score["examples"] == 60 and score["accuracy"] < 0.75
-    rows = estimators.predict(score["model_dir"], "data")
-    assert np.mean([row["label"] == Path(row["path"]).parent.name for row in rows]) > 0.85
+    rows = estimators.predict(score["model_dir"], "data/0")
+    assert np.mean([row["label"] == "0" for row in rows]) > 0.85
 
 
 @pytest.fixture

@@ -139,7 +139,7 @@ def test_a_failed_probe_is_tried_again_until_the_time_is_up(monkeypatch):
 
 
 def test_a_killed_worker_ends_the_job_and_any_number_can_resume(workers):
-    flags = ["--model_dir=run", "--train_steps=160", "--checkpoint_steps=40", "--json"]
+    flags = ["--model_dir=run", "--train_steps=160", "--checkpoint_steps=40", "--batch_size=96"]
     impatient = "import estimators.training.cluster as cluster; cluster.SECONDS_TO_ANSWER = 5"
     chief, other = workers(flags, flags, before=impatient)
     wait_until(Path("run/checkpoint").exists, chief)

@@ -59,6 +59,14 @@ def test_an_image_with_no_way_up_goes_through_every_orientation(shape, count):
     assert {batches.batch(step)["rows"].tobytes() for step in range(count)} == expected
 
 
+def test_a_cutout_is_one_square_anywhere_and_spares_the_data():
+    split = Split.of(np.zeros((200, 8, 8, 3), np.uint8), np.zeros(200))
+    painted = Batches(split, 200, 0, Augmentation(cutout=4)).batch(0)["rows"].all(3)
+    heights, widths = painted.any(2).sum(1), painted.any(1).sum(1)
+    assert (painted.sum((1, 2)) == heights * widths).all() and set(heights) == {2, 3, 4}
+    assert painted.any(0).all() and not split.store.any()
+
+
 def test_jitter_spans_the_tutorials_ranges():
     split = numbered(500)
     batches = Batches(split, 500, 0, Augmentation(jitter=True))
