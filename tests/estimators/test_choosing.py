@@ -18,6 +18,7 @@ from estimators.run.directory import Run
 from input_fns.cache.folder import cache_dir
 from tests.helpers import (
     digits,
+    finished,
     picture,
     recorded_splits,
     same_weights,
@@ -114,7 +115,7 @@ def test_a_trial_wins_where_frozen_features_fail_and_kills_change_nothing(cli, h
     )
 
 
-def test_a_killed_frozen_run_resumes_exactly(cli, hub):
+def test_a_killed_frozen_run_resumes_exactly_and_quietly(cli, hub):
     write_classes(Path("data"))
     flags = [*SMALL, "--model=convnext", "--train_steps=40", "--checkpoint_steps=20"]
     assert cli(*flags, "--model_dir=whole").status == 0
@@ -122,8 +123,8 @@ def test_a_killed_frozen_run_resumes_exactly(cli, hub):
     wait_until(Path("run/model.ckpt-20.index").exists, process)
     process.kill()
     process.wait()
-    err = cli("--model_dir=run").err
-    assert "Resuming" in err and "exact" not in err, err
+    _, _, err = finished("--model_dir=run")
+    assert "Resuming" in err and not re.search("tensorflow|WARNING|exact", err), err
     assert same_weights("run", "whole")
 
 

@@ -164,8 +164,8 @@ def test_folds_cannot_learn_random_labels(cli, hub):
         "--json",
     ).json
     assert score["examples"] == 60 and score["accuracy"] < 0.75
-    rows = estimators.predict(score["model_dir"], "data/0")
-    assert np.mean([row["label"] == "0" for row in rows]) > 0.85
+    rows = estimators.predict(score["model_dir"], "data")
+    assert np.mean([row["label"] == Path(row["path"]).parent.name for row in rows]) > 0.85
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ def test_every_command_gives_each_image_its_labels(cli, table):
 def test_a_frozen_network_in_folds_with_a_wanted_recall(cli, table, hub):
     flags = ["--multi_label", "--model=convnext", "--image_size=32", "--model_dir=run", "--json"]
     outcome = cli("train", table, *flags, "--folds=2", "--min_recall=red:0.95")
-    assert outcome.json["examples"] == 160 and outcome.json["classes"][2]["recall"] >= 0.9
+    assert outcome.json["examples"] == 160 and outcome.json["classes"][2]["recall"] >= 0.95
     assert saved_settings("run")["objective"]["kind"] == "several_labels"
 
 
